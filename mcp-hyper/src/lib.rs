@@ -1,0 +1,1 @@
+//! Streamable HTTP for Model Context Protocol clients and servers.

@@ -1,0 +1,7 @@
+//! The Model Context Protocol as pure state machines.
+
+#![no_std]
+
+extern crate alloc;
+#[cfg(test)]
+extern crate std;

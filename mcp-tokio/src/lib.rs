@@ -1,0 +1,1 @@
+//! Model Context Protocol clients and servers for tokio.

@@ -1,0 +1,1 @@
+//! What the tests, fixture programs and examples share.
