@@ -1,0 +1,15 @@
+//! The client's side of Streamable HTTP.
+
+mod authorizer;
+mod connector;
+mod proxy;
+mod service;
+mod stack;
+mod tls;
+mod transport;
+
+pub use authorizer::{Authorizer, Authorizing, Challenge, Credentials};
+pub(crate) use service::BoxError;
+pub use service::HttpService;
+pub use stack::HttpStack;
+pub use transport::Http;

@@ -1,0 +1,73 @@
+//! The settings of a connection over HTTP.
+
+use std::fmt;
+use std::sync::Arc;
+
+use http::header::AUTHORIZATION;
+use http::{HeaderMap, HeaderName, HeaderValue, Uri};
+
+use super::{Authorizer, BoxError, HttpService};
+
+type MakeAuthorizer =
+    Box<dyn FnOnce(&Uri, &HttpService) -> Result<Arc<dyn Authorizer>, BoxError> + Send>;
+
+/// A server's URL, and how to reach it.
+///
+/// A bad URL or header is reported when the client connects.
+#[must_use]
+pub struct Http {
+    url: String,
+    headers: Result<HeaderMap, http::Error>,
+    service: Option<HttpService>,
+    authorizer: Option<MakeAuthorizer>,
+}
+
+impl Http {
+    /// The MCP endpoint at this `http` or `https` URL.
+    pub fn new(url: impl Into<String>) -> Self {
+        Self { url: url.into(), headers: Ok(HeaderMap::new()), service: None, authorizer: None }
+    }
+
+    /// Sends this header with every request. It never reaches another origin, a trace or a log.
+    pub fn header<N, V>(mut self, name: N, value: V) -> Self
+    where
+        N: TryInto<HeaderName, Error: Into<http::Error>>,
+        V: TryInto<HeaderValue, Error: Into<http::Error>>,
+    {
+        self.headers = self.headers.and_then(|mut headers| {
+            let mut value = value.try_into().map_err(Into::into)?;
+            value.set_sensitive(true);
+            headers.try_insert(name.try_into().map_err(Into::into)?, value)?;
+            Ok(headers)
+        });
+        self
+    }
+
+    /// Sends `Authorization: Bearer` with this token.
+    pub fn bearer(self, token: impl AsRef<str>) -> Self {
+        self.header(AUTHORIZATION, format!("Bearer {}", token.as_ref().trim()))
+    }
+
+    /// Sends requests through `service` instead of a new default [`HttpStack`](super::HttpStack).
+    pub fn service(mut self, service: HttpService) -> Self {
+        self.service = Some(service);
+        self
+    }
+
+    /// Gets credentials from the authorizer that `make` returns. It runs when the client connects,
+    /// and is given the endpoint and the HTTP service in use.
+    pub fn authorizer<A: Authorizer>(
+        mut self,
+        make: impl FnOnce(&Uri, &HttpService) -> Result<A, BoxError> + Send + 'static,
+    ) -> Self {
+        self.authorizer = Some(Box::new(|url, service| Ok(Arc::new(make(url, service)?))));
+        self
+    }
+}
+
+impl fmt::Debug for Http {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // The URL may hold a key in its query.
+        f.debug_struct("Http").field("headers", &self.headers).finish_non_exhaustive()
+    }
+}
