@@ -5,3 +5,8 @@
 extern crate alloc;
 #[cfg(test)]
 extern crate std;
+
+mod time;
+pub mod wire;
+
+pub use time::Instant;

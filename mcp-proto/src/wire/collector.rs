@@ -1,0 +1,85 @@
+use alloc::vec::Vec;
+
+use bytes::Bytes;
+
+use super::Malformed;
+use super::envelope::trailing_id;
+
+/// How much of each end of an oversized frame is searched for its id.
+const KEPT: usize = 2048;
+
+/// Gathers the pieces of one frame up to a size limit. A frame in one piece is not copied.
+#[derive(Clone, Debug)]
+pub(super) struct Collector {
+    limit: usize,
+    /// Room for bytes that are framing and not message.
+    slack: usize,
+    state: State,
+}
+
+#[derive(Clone, Debug)]
+enum State {
+    Whole(Bytes),
+    Joined(Vec<u8>),
+    Oversized { known: Malformed, tail: Vec<u8> },
+}
+
+impl Collector {
+    pub(super) fn new(limit: usize, slack: usize) -> Self {
+        Self { limit, slack, state: State::Whole(Bytes::new()) }
+    }
+
+    pub(super) fn limit(&self) -> usize {
+        self.limit
+    }
+
+    /// Adds a piece. The piece that passes the limit returns what the frame's start tells.
+    pub(super) fn push(&mut self, piece: Bytes) -> Option<Malformed> {
+        let room = self.limit.saturating_add(self.slack);
+        let held: &[u8] = match &mut self.state {
+            State::Whole(held) => held,
+            State::Joined(held) => held,
+            State::Oversized { tail, .. } => {
+                *tail = last_bytes(tail, &piece);
+                return None;
+            }
+        };
+        if held.len() + piece.len() > room {
+            let head: Vec<u8> = held.iter().chain(&piece).take(KEPT.min(room)).copied().collect();
+            let known = Malformed::too_large(self.limit, &head, &[]);
+            self.state = State::Oversized { known: known.clone(), tail: last_bytes(held, &piece) };
+            return Some(known);
+        }
+        match &mut self.state {
+            State::Whole(held) if held.is_empty() => *held = piece,
+            State::Whole(held) => self.state = State::Joined([&held[..], &piece].concat()),
+            State::Joined(held) => held.extend_from_slice(&piece),
+            State::Oversized { .. } => {}
+        }
+        None
+    }
+
+    /// Ends the frame, and keeps no buffer. An error holds news only if the start had no id.
+    pub(super) fn take(&mut self) -> Result<Bytes, Option<Malformed>> {
+        match core::mem::replace(&mut self.state, State::Whole(Bytes::new())) {
+            State::Whole(frame) => Ok(frame),
+            State::Joined(frame) => Ok(frame.into()),
+            State::Oversized { known, .. } if known.id.is_some() => Err(None),
+            State::Oversized { known, tail } => {
+                Err(Some(Malformed { id: trailing_id(&tail), ..known }))
+            }
+        }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        match &self.state {
+            State::Whole(held) => held.len(),
+            State::Joined(held) | State::Oversized { tail: held, .. } => held.len(),
+        }
+    }
+}
+
+fn last_bytes(first: &[u8], second: &[u8]) -> Vec<u8> {
+    let second = &second[second.len().saturating_sub(KEPT)..];
+    [&first[first.len().saturating_sub(KEPT - second.len())..], second].concat()
+}

@@ -1,0 +1,234 @@
+use alloc::borrow::Cow;
+use alloc::vec::Vec;
+use core::fmt;
+
+use serde::{Deserialize, Serialize, Serializer};
+
+use super::{header, session_id};
+
+type Text = Cow<'static, str>;
+
+/// The headers that matter to the protocol, besides `Mcp-Param-*`.
+const PROTOCOL_HEADERS: [&str; 13] = [
+    header::ACCEPT,
+    header::CONTENT_LENGTH,
+    header::CONTENT_TYPE,
+    header::HOST,
+    header::LAST_EVENT_ID,
+    header::LOCATION,
+    header::METHOD,
+    header::NAME,
+    header::ORIGIN,
+    header::PROTOCOL_VERSION,
+    header::RETRY_AFTER,
+    header::SESSION_ID,
+    header::WWW_AUTHENTICATE,
+];
+
+/// HTTP headers, in order, with names in lower case.
+///
+/// `Debug` and `Serialize` show an alias for a session id, and hide credentials.
+#[derive(Clone, Default, PartialEq, Eq, Deserialize)]
+pub struct Headers(Vec<(Text, Text)>);
+
+impl Headers {
+    /// No headers.
+    pub const fn new() -> Self {
+        Self(Vec::new())
+    }
+
+    /// Keeps those of a peer's headers that the protocol needs. Credentials and cookies are not
+    /// among them, so they reach no machine and no trace.
+    pub fn received<N, V>(headers: impl IntoIterator<Item = (N, V)>) -> Self
+    where
+        N: AsRef<str>,
+        V: AsRef<[u8]>,
+    {
+        let mut kept = Vec::with_capacity(8);
+        kept.extend(headers.into_iter().filter_map(|(name, value)| {
+            let name = protocol_name(name.as_ref())?;
+            let value = alloc::string::String::from_utf8_lossy(value.as_ref().trim_ascii());
+            Some((name, Text::Owned(value.into_owned())))
+        }));
+        Self(kept)
+    }
+
+    /// Adds a header after any others of that name.
+    pub fn push(
+        &mut self,
+        name: impl Into<Cow<'static, str>>,
+        value: impl Into<Cow<'static, str>>,
+    ) {
+        let mut name = name.into();
+        if name.bytes().any(|byte| byte.is_ascii_uppercase()) {
+            name.to_mut().make_ascii_lowercase();
+        }
+        self.0.push((name, value.into()));
+    }
+
+    /// Like [`push`](Self::push), for chaining.
+    #[must_use]
+    pub fn with(
+        mut self,
+        name: impl Into<Cow<'static, str>>,
+        value: impl Into<Cow<'static, str>>,
+    ) -> Self {
+        self.push(name, value);
+        self
+    }
+
+    /// The first value of the header `name`.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.iter().find(|(other, _)| other.eq_ignore_ascii_case(name)).map(|(_, value)| value)
+    }
+
+    /// Every value of the header `name`.
+    pub fn get_all<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
+        self.iter()
+            .filter(move |(other, _)| other.eq_ignore_ascii_case(name))
+            .map(|(_, value)| value)
+    }
+
+    /// Every name and value.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(name, value)| (&**name, &**value))
+    }
+
+    /// Whether the body has this media type, whatever its letter case and parameters.
+    pub fn has_media_type(&self, media_type: &str) -> bool {
+        self.get(header::CONTENT_TYPE)
+            .is_some_and(|value| essence(value).eq_ignore_ascii_case(media_type))
+    }
+
+    /// Whether `Accept` allows `media_type`. The most specific range that matches decides.
+    pub(crate) fn accepts(&self, media_type: &str) -> bool {
+        if self.get(header::ACCEPT).is_none() {
+            return true;
+        }
+        let family = media_type.split('/').next().unwrap_or_default();
+        let specificity = |range: &str| match essence(range) {
+            exact if exact.eq_ignore_ascii_case(media_type) => Some(2),
+            "*/*" => Some(0),
+            other => other.strip_suffix("/*")?.eq_ignore_ascii_case(family).then_some(1),
+        };
+        let ranges = self.get_all(header::ACCEPT).flat_map(|value| value.split(','));
+        let best = ranges.filter_map(|range| Some((specificity(range)?, range))).max();
+        best.is_some_and(|(_, range)| !range.split(';').skip(1).any(is_zero_quality))
+    }
+
+    #[cfg(feature = "http")]
+    pub(super) fn into_pairs(self) -> Vec<(Text, Text)> {
+        self.0
+    }
+
+    fn shown(&self) -> impl Iterator<Item = (&str, Cow<'_, str>)> {
+        self.iter().map(|(name, value)| match name {
+            header::SESSION_ID => (name, session_id::alias(value)),
+            "authorization" | "proxy-authorization" | "cookie" => (name, "(hidden)".into()),
+            _ => (name, value.into()),
+        })
+    }
+}
+
+fn protocol_name(name: &str) -> Option<Text> {
+    if let Some(known) = PROTOCOL_HEADERS.into_iter().find(|known| known.eq_ignore_ascii_case(name))
+    {
+        return Some(known.into());
+    }
+    let prefix = name.get(..header::PARAM_PREFIX.len())?;
+    prefix.eq_ignore_ascii_case(header::PARAM_PREFIX).then(|| name.to_ascii_lowercase().into())
+}
+
+fn essence(media_type: &str) -> &str {
+    media_type.split(';').next().unwrap_or_default().trim_ascii()
+}
+
+fn is_zero_quality(parameter: &str) -> bool {
+    parameter.split_once('=').is_some_and(|(name, value)| {
+        name.trim_ascii().eq_ignore_ascii_case("q") && value.trim_ascii().parse() == Ok(0.0)
+    })
+}
+
+impl fmt::Debug for Headers {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.shown()).finish()
+    }
+}
+
+impl Serialize for Headers {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.shown())
+    }
+}
+
+/// The HTTP methods that the protocol tells apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+#[non_exhaustive]
+pub enum HttpMethod {
+    /// Opens or resumes a legacy stream.
+    Get,
+    /// Carries a message.
+    Post,
+    /// Ends a legacy session.
+    Delete,
+    /// Any other, which a server refuses and a client never sends.
+    Other,
+}
+
+impl HttpMethod {
+    /// The method with this name.
+    pub fn parse(name: &str) -> Self {
+        let known = [Self::Post, Self::Get, Self::Delete];
+        known.into_iter().find(|method| method.as_str() == name).unwrap_or(Self::Other)
+    }
+
+    /// The method's name.
+    pub const fn as_str(self) -> &'static str {
+        match self {
+            Self::Get => "GET",
+            Self::Post => "POST",
+            Self::Delete => "DELETE",
+            Self::Other => "OTHER",
+        }
+    }
+}
+
+/// The head of an HTTP request, without its URL.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct RequestHead {
+    /// The method.
+    pub method: HttpMethod,
+    /// The headers.
+    pub headers: Headers,
+}
+
+impl RequestHead {
+    /// A head from its parts.
+    pub const fn new(method: HttpMethod, headers: Headers) -> Self {
+        Self { method, headers }
+    }
+}
+
+/// The head of an HTTP response.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ResponseHead {
+    /// The status code.
+    pub status: u16,
+    /// The headers.
+    pub headers: Headers,
+}
+
+impl ResponseHead {
+    /// A head from its parts.
+    pub const fn new(status: u16, headers: Headers) -> Self {
+        Self { status, headers }
+    }
+
+    /// Whether the status is 2xx.
+    pub fn is_success(&self) -> bool {
+        (200..300).contains(&self.status)
+    }
+}

@@ -1,0 +1,178 @@
+use alloc::borrow::Cow;
+use alloc::boxed::Box;
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::fmt;
+
+use bytes::Bytes;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::value::RawValue;
+
+use super::{Object, write};
+
+/// One valid JSON value on one line, kept as the bytes that it arrived as.
+///
+/// Clones and members share the buffer. Two values are equal when their bytes are.
+///
+/// ```
+/// # use mcp_proto::wire::Json;
+/// let json = Json::parse("[1, 2]")?;
+/// assert_eq!(json.decode::<Vec<u8>>()?, [1, 2]);
+/// # Ok::<(), mcp_proto::wire::JsonError>(())
+/// ```
+#[derive(Clone, PartialEq, Eq)]
+pub struct Json(Bytes);
+
+/// Text that is not JSON, or JSON that does not fit a type.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct JsonError(pub(super) serde_json::Error);
+
+impl Json {
+    /// `null`.
+    pub const NULL: Self = Self(Bytes::from_static(b"null"));
+
+    /// Checks that `text` is one JSON value.
+    pub fn parse(text: impl Into<Bytes>) -> Result<Self, JsonError> {
+        let text = on_one_line_if_valid(text.into());
+        let value: &RawValue = serde_json::from_slice(&text).map_err(JsonError)?;
+        Ok(Self::within(&text, value))
+    }
+
+    /// Serializes `value`.
+    pub fn encode<T: Serialize + ?Sized>(value: &T) -> Result<Self, JsonError> {
+        // A `RawValue` inside `value` brings its line breaks along.
+        Ok(Self(on_one_line(serde_json::to_vec(value).map_err(JsonError)?.into())))
+    }
+
+    /// The JSON string that holds `text`.
+    pub fn string(text: &str) -> Self {
+        let mut out = Vec::with_capacity(text.len() + 2);
+        write::string(&mut out, text);
+        Self(out.into())
+    }
+
+    /// Deserializes the value. `T` may borrow from it.
+    pub fn decode<'a, T: Deserialize<'a>>(&'a self) -> Result<T, JsonError> {
+        serde_json::from_slice(&self.0).map_err(JsonError)
+    }
+
+    /// The text, if this is a string.
+    pub fn to_text(&self) -> Option<Cow<'_, str>> {
+        text_of(&self.0)
+    }
+
+    /// The members, if this is an object.
+    pub fn to_object(&self) -> Option<Object> {
+        Object::index(self.clone()).ok()
+    }
+
+    /// The elements, if this is an array.
+    pub fn to_array(&self) -> Option<Vec<Self>> {
+        let elements: Vec<&RawValue> = self.decode().ok()?;
+        Some(elements.into_iter().map(|element| Self::within(&self.0, element)).collect())
+    }
+
+    /// Whether this is `null`.
+    pub fn is_null(&self) -> bool {
+        *self == Self::NULL
+    }
+
+    /// The JSON text.
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.0
+    }
+
+    /// The JSON text.
+    pub fn into_bytes(self) -> Bytes {
+        self.0
+    }
+
+    /// A copy in a buffer of its own, for keeping: a slice pins all that was read with it.
+    pub fn detach(&self) -> Self {
+        Self(Bytes::copy_from_slice(&self.0))
+    }
+
+    /// Wraps bytes that this crate has checked or written itself.
+    pub(crate) const fn trusted(text: Bytes) -> Self {
+        Self(text)
+    }
+
+    pub(super) fn buffer(&self) -> &Bytes {
+        &self.0
+    }
+
+    pub(super) fn within(buffer: &Bytes, value: &RawValue) -> Self {
+        Self(buffer.slice_ref(value.get().as_bytes()))
+    }
+}
+
+/// The text of a valid JSON value, if that is a string.
+pub(super) fn text_of(value: &[u8]) -> Option<Cow<'_, str>> {
+    let inner = value.strip_prefix(b"\"")?.strip_suffix(b"\"")?;
+    if inner.contains(&b'\\') {
+        serde_json::from_slice::<String>(value).ok().map(Cow::Owned)
+    } else {
+        core::str::from_utf8(inner).ok().map(Cow::Borrowed)
+    }
+}
+
+/// In valid JSON a line break can only be white space, so a space can take its place.
+fn on_one_line(valid: Bytes) -> Bytes {
+    if !has_line_break(&valid) {
+        return valid;
+    }
+    valid.iter().map(|&byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { byte }).collect()
+}
+
+/// Leaves invalid text alone: a line break inside a string must not turn into a legal space.
+pub(super) fn on_one_line_if_valid(text: Bytes) -> Bytes {
+    let text = text.slice_ref(text.trim_ascii());
+    if has_line_break(&text) && serde_json::from_slice::<&RawValue>(&text).is_ok() {
+        on_one_line(text)
+    } else {
+        text
+    }
+}
+
+fn has_line_break(text: &[u8]) -> bool {
+    memchr::memchr2(b'\n', b'\r', text).is_some()
+}
+
+impl fmt::Display for Json {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&String::from_utf8_lossy(&self.0))
+    }
+}
+
+impl fmt::Debug for Json {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl Serialize for Json {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.decode::<&RawValue>().map_err(serde::ser::Error::custom)?.serialize(serializer)
+    }
+}
+
+/// Like `RawValue`, this works with serde_json only, and not under `flatten` or a tagged enum.
+impl<'de> Deserialize<'de> for Json {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text: Box<str> = Box::<RawValue>::deserialize(deserializer)?.into();
+        Ok(Self(on_one_line(text.into_boxed_bytes().into())))
+    }
+}
+
+impl From<&serde_json::Value> for Json {
+    fn from(value: &serde_json::Value) -> Self {
+        Self(alloc::format!("{value}").into())
+    }
+}
+
+impl From<serde_json::Value> for Json {
+    fn from(value: serde_json::Value) -> Self {
+        Self::from(&value)
+    }
+}

@@ -1,0 +1,41 @@
+//! What travels between peers: validated JSON, the JSON-RPC envelope, framing and HTTP heads.
+//!
+//! Payloads stay the bytes that they arrived as until someone asks for a type.
+
+mod collector;
+mod envelope;
+mod error;
+mod head;
+pub mod header;
+#[cfg(feature = "http")]
+mod http;
+mod id;
+mod json;
+mod lines;
+mod malformed;
+mod message;
+pub mod meta;
+pub mod method;
+mod object;
+#[cfg(feature = "trace")]
+pub(crate) mod readable;
+mod session_id;
+mod sse;
+mod version;
+pub(crate) mod write;
+
+#[cfg(test)]
+mod tests;
+
+pub use envelope::Frame;
+pub use error::RpcError;
+pub use head::{Headers, HttpMethod, RequestHead, ResponseHead};
+pub use id::RequestId;
+pub use json::{Json, JsonError};
+pub use lines::LineDecoder;
+pub use malformed::{Malformed, Problem, Shape};
+pub use message::{Message, Notification, Request, Response};
+pub use object::{Object, ObjectWriter};
+pub use session_id::SessionId;
+pub use sse::{SseDecoder, SseItem};
+pub use version::ProtocolVersion;
