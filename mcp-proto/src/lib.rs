@@ -6,7 +6,11 @@ extern crate alloc;
 #[cfg(test)]
 extern crate std;
 
+mod machine;
 mod time;
+#[cfg(feature = "trace")]
+pub mod trace;
 pub mod wire;
 
+pub use machine::Machine;
 pub use time::Instant;

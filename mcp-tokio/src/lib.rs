@@ -1,1 +1,3 @@
 //! Model Context Protocol clients and servers for tokio.
+
+pub mod trace;
