@@ -5,7 +5,7 @@ import signal
 import socket
 import subprocess
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -33,13 +33,10 @@ def free_port() -> int:
 
 
 @contextmanager
-def running(
-    command: Sequence[str], env: Mapping[str, str] | None = None, pipes: int | None = None
-) -> Iterator[subprocess.Popen[str]]:
+def running(command: Sequence[str], pipes: int | None = None) -> Iterator[subprocess.Popen[str]]:
     """Runs a program, and afterwards ends it with every process that it started."""
     with subprocess.Popen(
         command,
-        env={**os.environ, **(env or {})},
         stdin=pipes,
         stdout=pipes,
         encoding="utf-8",
@@ -53,11 +50,9 @@ def running(
 
 
 @contextmanager
-def listening(
-    command: Sequence[str], port: int, env: Mapping[str, str] | None = None
-) -> Iterator[str]:
+def listening(command: Sequence[str], port: int) -> Iterator[str]:
     """Runs a server, and gives its origin once it accepts connections."""
-    with running(command, env) as server:
+    with running(command) as server:
         deadline = time.monotonic() + PATIENCE
         while not _accepts(port):
             if server.poll() is not None:

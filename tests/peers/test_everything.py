@@ -1,0 +1,61 @@
+"""Our client against server-everything, the protocol's reference server."""
+
+import base64
+import shutil
+from collections.abc import Iterator
+
+import pytest
+
+from driver import Driver, our_client, text_of
+from programs import HERE, LEGACY, free_port, listening
+
+# One of its tools gives away its environment, so it gets none.
+BARE = ["env", "-i"]
+EVERYTHING = [
+    shutil.which("node") or "node",
+    str(HERE / "node_modules/@modelcontextprotocol/server-everything/dist/index.js"),
+]
+DOCUMENT = "demo://resource/static/document/features.md"
+
+
+def check_everything(client: Driver) -> None:
+    assert client.tools().keys() >= {"echo", "get-sum", "get-tiny-image", "get-structured-content"}
+    assert text_of(client.call("echo", message="é\n🦀")) == "Echo: é\n🦀"
+    assert text_of(client.call("get-sum", a=2, b=40)) == "The sum of 2 and 40 is 42."
+    assert client.call("get-sum", a="two")["isError"]
+
+    (image,) = (b for b in client.call("get-tiny-image")["content"] if b["type"] == "image")
+    assert base64.b64decode(image["data"]).startswith(b"\x89PNG")
+    weather = client.call("get-structured-content", location="Chicago")["structuredContent"]
+    assert weather.keys() == {"temperature", "conditions", "humidity"}
+    assert client.read(DOCUMENT).startswith("# Everything Server")
+
+    slow = {"duration": 0.3, "steps": 3}
+    call = client.start(
+        "call", name="trigger-long-running-operation", arguments=slow, progress=True
+    )
+    assert [client.next(call)["progress"] for _ in range(3)] == [1, 2, 3]
+    assert "completed" in text_of(client.result(call))
+
+    watch = client.start("watch", filter={"resourceSubscriptions": [DOCUMENT]})
+    assert client.next(watch) == {"watching": True}
+    client.call("toggle-subscriber-updates")
+    assert client.next(watch) == {"event": "updated", "uri": DOCUMENT}
+    client.call("toggle-subscriber-updates")
+
+
+@pytest.fixture(params=["stdio", "streamableHttp", "sse"])
+def everything(request: pytest.FixtureRequest) -> Iterator[list[str]]:
+    """A client's arguments for server-everything, on each of its transports."""
+    if request.param == "stdio":
+        yield ["--", *BARE, *EVERYTHING]
+        return
+    port = free_port()
+    with listening([*BARE, f"PORT={port}", *EVERYTHING, request.param], port) as origin:
+        yield ["--url", origin + ("/sse" if request.param == "sse" else "/mcp")]
+
+
+def test_directly(everything: list[str]) -> None:
+    with our_client(everything) as client:
+        assert client.version == LEGACY
+        check_everything(client)
