@@ -7,6 +7,7 @@ extern crate alloc;
 extern crate std;
 
 mod machine;
+pub mod model;
 mod time;
 #[cfg(feature = "trace")]
 pub mod trace;
