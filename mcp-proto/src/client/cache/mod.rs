@@ -1,0 +1,253 @@
+//! The response cache.
+//!
+//! A fetch takes a [`Ticket`] before it is sent and needs it to write its result. Whatever makes a
+//! result out of date (a change, a reset, a newer result) revokes the tickets that could bring it
+//! back. The external store sits behind the same rule: see [`store`].
+
+mod config;
+mod entry;
+mod key;
+mod lru;
+mod store;
+#[cfg(test)]
+mod tests;
+mod ticket;
+mod tools;
+
+use alloc::collections::BTreeSet;
+
+pub use self::config::{CacheConfig, CacheMode, StoreConfig};
+use self::entry::{Entry, Hints, Scope};
+pub(crate) use self::key::Key;
+use self::key::{lies_under, parents};
+use self::lru::Lru;
+use self::store::Store;
+pub use self::store::{StoreAnswer, StoreId, StoreOperation, StoreOutcome, StoreRequest};
+pub(crate) use self::ticket::Ticket;
+use self::ticket::Tickets;
+use self::tools::Tools;
+use crate::Instant;
+use crate::model::Change;
+use crate::wire::Object;
+
+/// The results of one server. `C` names a call, and `T` is what is kept of each listed tool.
+#[derive(Clone, Debug)]
+pub(crate) struct Cache<C, T = Object> {
+    tickets: Tickets,
+    memory: Lru,
+    tools: Option<Tools<T>>,
+    store: Option<Store<C>>,
+}
+
+/// How a call goes on after [`Cache::begin`].
+#[derive(Debug)]
+pub(crate) enum Lookup {
+    /// With this fresh result.
+    Hit(Object),
+    /// By asking the server.
+    Fetch(Ticket),
+    /// By waiting for an [`Output::Hit`] or [`Output::Miss`], which comes within the read timeout.
+    Wait(Ticket),
+}
+
+/// What the cache needs its owner to do.
+#[derive(Clone, Debug)]
+pub(crate) enum Output<C> {
+    /// Pass this request to the driver.
+    Store(StoreRequest),
+    /// Give a waiting call this result.
+    Hit(C, Object),
+    /// Send a waiting call to the server.
+    Miss(C),
+}
+
+/// What became of a result given to [`Cache::complete`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Completion {
+    /// It was dealt with as its hints and the call's mode ask.
+    Accepted,
+    /// It was out of date on arrival, and changed nothing.
+    Stale,
+}
+
+impl<C: Copy, T: From<Object>> Cache<C, T> {
+    pub(crate) fn new(config: &CacheConfig) -> Self {
+        Self {
+            tickets: Tickets::default(),
+            memory: Lru::new(config.max_bytes),
+            tools: None,
+            store: config.store.as_ref().map(Store::new),
+        }
+    }
+
+    /// Starts a call. Its ticket must end in [`Self::complete`] or [`Self::release`].
+    pub(crate) fn begin(&mut self, now: Instant, call: C, key: Key, mode: CacheMode) -> Lookup {
+        match mode {
+            CacheMode::Bypass => Lookup::Fetch(self.tickets.issue(now, None)),
+            CacheMode::Refresh => Lookup::Fetch(self.tickets.issue(now, Some(key))),
+            CacheMode::Use => {
+                if let Some(result) = self.memory.get(now, &key) {
+                    return Lookup::Hit(result);
+                }
+                let ticket = self.tickets.issue(now, Some(key.clone()));
+                let store = self.store.as_mut();
+                if store.is_some_and(|store| store.read(now, ticket.id(), call, key)) {
+                    Lookup::Wait(ticket)
+                } else {
+                    Lookup::Fetch(ticket)
+                }
+            }
+        }
+    }
+
+    /// Exchanges a ticket for a current one, just before the fetch is sent from its first page.
+    pub(crate) fn renew(&mut self, now: Instant, ticket: &mut Ticket) {
+        let renewed = self.tickets.issue(now, ticket.key().cloned());
+        self.release(core::mem::replace(ticket, renewed));
+    }
+
+    /// Ends a fetch with its complete result, whose own hints count unless pages were noted.
+    ///
+    /// A result that is never fresh still replaces the one before it.
+    pub(crate) fn complete(&mut self, now: Instant, ticket: Ticket, result: &Object) -> Completion {
+        let Some(key) = ticket.key().cloned() else { return Completion::Accepted };
+        let hints = ticket.pages().unwrap_or_else(|| Hints::of(now, result));
+        let fetched = ticket.issued();
+        let valid = self.tickets.redeem(&ticket, hints.scope);
+        self.release(ticket);
+        if !valid {
+            return Completion::Stale;
+        }
+
+        // What is kept must not pin the buffer that it was read into.
+        let kept = hints.is_fresh(now) || key == Key::Tools;
+        let entry = Entry { result: if kept { result.detach() } else { result.clone() }, hints };
+        if let Some(store) = &mut self.store {
+            store.write(now, &key, &entry, fetched);
+        }
+        self.keep(now, key, entry);
+        Completion::Accepted
+    }
+
+    /// Ends a fetch that has nothing to write. Its call is in no later output.
+    pub(crate) fn release(&mut self, ticket: Ticket) {
+        self.tickets.release(&ticket);
+        if let Some(store) = &mut self.store {
+            store.forget(ticket.id());
+        }
+    }
+
+    /// Drops what `change` makes out of date. `subscribed` tells whether a subscription names a URI.
+    pub(crate) fn invalidate(
+        &mut self,
+        now: Instant,
+        change: &Change,
+        subscribed: impl Fn(&str) -> bool,
+    ) {
+        match change {
+            Change::Tools => self.invalidate_key(now, &Key::Tools),
+            Change::Prompts => self.invalidate_key(now, &Key::Prompts),
+            Change::Resources => {
+                self.invalidate_key(now, &Key::Resources);
+                self.invalidate_key(now, &Key::Templates);
+            }
+            Change::Updated(uri) => {
+                let parents = parents(uri).filter(|parent| subscribed(parent));
+                for uri in parents.chain([&**uri]) {
+                    self.invalidate_key(now, &Key::Read(uri.into()));
+                }
+            }
+        }
+    }
+
+    /// Drops the resource at `uri` and all that lie under it, after their changes were missed.
+    pub(crate) fn invalidate_under(&mut self, now: Instant, uri: &str) {
+        let root = Key::Read(uri.into());
+        let has_prefix = |key: &&Key| key.uri().is_some_and(|key| key.starts_with(uri));
+        let held = self.memory.keys_from(&root).take_while(has_prefix);
+        let fetching = self.tickets.keys_from(&root).take_while(has_prefix);
+        let under =
+            held.chain(fetching).filter(|key| key.uri().is_some_and(|key| lies_under(key, uri)));
+        for key in under.chain([&root]).cloned().collect::<BTreeSet<_>>() {
+            self.invalidate_key(now, &key);
+        }
+        if let Some(store) = &mut self.store {
+            store.invalidate_resources(now);
+        }
+    }
+
+    /// Forgets all that the last connection said or may still say. The store keeps its entries.
+    ///
+    /// `moved_to` is the new configured endpoint, if the next connection has another.
+    pub(crate) fn reset(&mut self, moved_to: Option<&str>) {
+        self.tickets.revoke_all();
+        self.memory.clear();
+        self.tools = None;
+        if let Some(store) = &mut self.store {
+            store.reset(moved_to);
+        }
+    }
+
+    /// A reset for private results. `partition` names the new authorization context in the store.
+    pub(crate) fn change_credentials(&mut self, partition: Option<&str>) {
+        self.tickets.revoke_private();
+        self.memory.remove_private();
+        self.tools.take_if(|tools| tools.scope == Scope::Private);
+        if let Some(store) = &mut self.store {
+            store.change_partition(partition);
+        }
+    }
+
+    /// A tool of the last accepted listing, however old that is.
+    pub(crate) fn tool(&self, name: &str) -> Option<&T> {
+        self.tools.as_ref()?.get(name)
+    }
+
+    pub(crate) fn handle_answer(&mut self, now: Instant, answer: StoreAnswer) {
+        let found = self.store.as_mut().and_then(|store| store.handle_answer(now, answer));
+        if let Some((key, entry)) = found {
+            self.keep(now, key, entry);
+        }
+    }
+
+    pub(crate) fn handle_timeout(&mut self, now: Instant) {
+        if let Some(store) = &mut self.store {
+            store.handle_timeout(now);
+        }
+    }
+
+    pub(crate) fn poll_timeout(&self) -> Option<Instant> {
+        self.store.as_ref()?.poll_timeout()
+    }
+
+    pub(crate) fn poll(&mut self) -> Option<Output<C>> {
+        self.store.as_mut()?.poll()
+    }
+
+    /// Whether no ticket can still write and every store request is answered.
+    pub(crate) fn is_idle(&self) -> bool {
+        self.tickets.is_empty() && self.store.as_ref().is_none_or(Store::is_idle)
+    }
+
+    fn keep(&mut self, now: Instant, key: Key, entry: Entry) {
+        if key == Key::Tools {
+            self.tools = Some(Tools::index(&entry));
+        }
+        if entry.hints.is_fresh(now) {
+            self.memory.insert(key, entry);
+        } else {
+            self.memory.remove(&key);
+        }
+    }
+
+    fn invalidate_key(&mut self, now: Instant, key: &Key) {
+        self.tickets.revoke(key);
+        self.memory.remove(key);
+        if *key == Key::Tools {
+            self.tools = None;
+        }
+        if let Some(store) = &mut self.store {
+            store.invalidate(now, key);
+        }
+    }
+}
