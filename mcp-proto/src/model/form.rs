@@ -39,7 +39,7 @@ fn kind(field: &Value) -> Option<&str> {
 }
 
 record! {
-    /// The fields of a form.
+    /// The fields of a form. Start from `default()` and add each [`field`](Self::field).
     #[derive(Default)]
     FormSchema("type" = "object") {
         /// The fields, by name.

@@ -41,6 +41,8 @@ mod roots;
 mod sampling;
 mod subscription;
 mod task;
+#[cfg(test)]
+mod tests;
 mod tool;
 
 pub use capabilities::{

@@ -1,0 +1,14 @@
+//! `.ci/run` also runs these with serde_json's `arbitrary_precision` and `preserve_order`.
+
+mod decoding;
+mod mirror;
+mod needs;
+mod revision;
+
+use serde_json::Value;
+
+use crate::wire::Object;
+
+fn object(value: &Value) -> Object {
+    Object::encode(value).unwrap()
+}

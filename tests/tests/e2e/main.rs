@@ -1,0 +1,3 @@
+//! End-to-end tests, in one program so that they link once.
+
+mod spec_examples;
