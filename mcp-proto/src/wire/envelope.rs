@@ -13,6 +13,7 @@ use super::json::{on_one_line_if_valid, text_of};
 use super::object::{Member, MembersIn, key_is};
 use super::{
     Json, Malformed, Message, Notification, Object, Problem, Request, RequestId, Response, Shape,
+    depth,
 };
 
 pub(super) const BOM: &[u8] = b"\xef\xbb\xbf";
@@ -81,39 +82,9 @@ fn read_message(text: &Bytes, max_depth: usize) -> Result<Message, Malformed> {
             Err(error) => not_json(&error),
         }),
         Err(error) => Err(not_json(&error)),
-        Ok(()) if nests_deeper(text, max_depth) => Err(Problem::TooDeep(max_depth)),
-        Ok(()) => envelope.take_message(text),
+        Ok(()) => depth::check(text, max_depth).and_then(|()| envelope.take_message(text)),
     };
     message.map_err(|problem| envelope.malformed(problem))
-}
-
-/// Whether valid JSON nests deeper than `limit`; serde_json skips raw values without a limit.
-fn nests_deeper(text: &[u8], limit: usize) -> bool {
-    if text.len() / 2 <= limit || memchr::memchr2_iter(b'[', b'{', text).nth(limit).is_none() {
-        return false;
-    }
-    let (mut depth, mut rest) = (0_usize, text);
-    while let Some((byte, after)) = rest.split_first() {
-        rest = after;
-        match byte {
-            b'[' | b'{' if depth == limit => return true,
-            b'[' | b'{' => depth += 1,
-            b']' | b'}' => depth -= 1,
-            b'"' => rest = after_string(rest),
-            _ => {}
-        }
-    }
-    false
-}
-
-fn after_string(mut rest: &[u8]) -> &[u8] {
-    while let Some(at) = memchr::memchr2(b'"', b'\\', rest) {
-        if rest[at] == b'"' {
-            return &rest[at + 1..];
-        }
-        rest = &rest[at + 2..];
-    }
-    &[]
 }
 
 fn not_json(error: &impl fmt::Display) -> Problem {

@@ -53,6 +53,11 @@ impl Malformed {
         Self { problem, shape: Shape::Unknown, id: None }
     }
 
+    /// The id to answer. A response's id is the reader's own, and is not answered.
+    pub(crate) fn request_id(&self) -> Option<&RequestId> {
+        self.id.as_ref().filter(|_| self.shape != Shape::Response)
+    }
+
     /// The error that answers the frame.
     pub fn to_error(&self) -> RpcError {
         let code = match self.problem {

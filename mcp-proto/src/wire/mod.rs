@@ -3,6 +3,7 @@
 //! Payloads stay the bytes that they arrived as until someone asks for a type.
 
 mod collector;
+mod depth;
 mod envelope;
 mod error;
 mod head;

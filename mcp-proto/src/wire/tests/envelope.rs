@@ -146,3 +146,15 @@ fn users_text_stays_one_json_string() {
         assert_eq!(ObjectWriter::new().string(text, text).finish().text(text).unwrap(), text);
     }
 }
+
+#[test]
+fn nesting_cannot_hide_in_a_string_that_serde_json_would_parse_again() {
+    let with = |member: &str| {
+        decode(format!(r#"{{"jsonrpc":"2.0","id":1,"result":{{"a":{{{member}}}}}}}"#))
+    };
+    for key in ["$serde_json::private::RawValue", "\\u0024serde_json::private::RawValu\\u0065"] {
+        let malformed = with(&format!(r#""{key}" : "[[]]""#)).unwrap_err();
+        assert!(malformed.to_string().ends_with("is reserved"), "{malformed}");
+        assert!(with(&format!(r#""text": "{key}""#)).is_ok());
+    }
+}
