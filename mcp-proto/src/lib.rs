@@ -9,6 +9,7 @@ extern crate std;
 pub mod client;
 mod machine;
 pub mod model;
+pub mod server;
 mod time;
 #[cfg(feature = "trace")]
 pub mod trace;

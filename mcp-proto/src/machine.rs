@@ -5,7 +5,7 @@ use core::fmt::Debug;
 
 use self::sealed::Data;
 pub(crate) use self::sealed::{Sealed, Share};
-use crate::Instant;
+use crate::{Instant, server};
 
 /// A state machine of this crate, for code that is generic over them.
 ///
@@ -100,6 +100,9 @@ macro_rules! machine {
         }
     };
 }
+
+machine!("connection", server::Connection, Arc<server::Config>, server::Event, server::Action);
+machine!("hub", server::Hub, Arc<server::Config>, server::HubEvent, server::HubAction);
 
 #[cfg(all(test, feature = "trace"))]
 pub(crate) use machine;

@@ -44,6 +44,7 @@ mod task;
 #[cfg(test)]
 mod tests;
 mod tool;
+pub(crate) mod uri;
 
 pub use capabilities::{
     ClientCapabilities, ElicitationCapability, PromptsCapability, ResourcesCapability,

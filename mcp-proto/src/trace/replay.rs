@@ -62,6 +62,8 @@ fn start(record: &Record<'_>, config: &str) -> Result<Box<dyn Follow>, Error> {
     }
 
     match &*record.kind {
+        crate::server::Connection::KIND => new::<crate::server::Connection>(record, config),
+        crate::server::Hub::KIND => new::<crate::server::Hub>(record, config),
         #[cfg(test)]
         super::tests::Adder::KIND => new::<super::tests::Adder>(record, config),
         kind => Err(Error::malformed(record.line, format_args!("no machine is a {kind:?}"))),

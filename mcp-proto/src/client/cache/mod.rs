@@ -19,7 +19,6 @@ use alloc::collections::BTreeSet;
 pub use self::config::{CacheConfig, CacheMode, StoreConfig};
 use self::entry::{Entry, Hints, Scope};
 pub(crate) use self::key::Key;
-use self::key::{lies_under, parents};
 use self::lru::Lru;
 use self::store::Store;
 pub use self::store::{StoreAnswer, StoreId, StoreOperation, StoreOutcome, StoreRequest};
@@ -28,6 +27,7 @@ use self::ticket::Tickets;
 use self::tools::Tools;
 use crate::Instant;
 use crate::model::Change;
+use crate::model::uri::{lies_under, parents};
 use crate::wire::Object;
 
 /// The results of one server. `C` names a call, and `T` is what is kept of each listed tool.

@@ -1,0 +1,211 @@
+//! The table of requests in flight, and what their handlers say.
+
+use alloc::boxed::Box;
+use core::time::Duration;
+
+use super::Connection;
+use super::handshake::Registration;
+use super::input::Round;
+use super::intake::optional;
+use crate::model::{Filter, LogMessage, LoggingLevel, Progress, revision};
+use crate::server::binding::{Lane, Silence};
+use crate::server::hub::Question;
+use crate::server::ids::CallKey;
+use crate::server::{Action, DispatchId, Refusal, Reply, Request};
+use crate::wire::{
+    Message, Notification, Object, ObjectWriter, RequestId, RpcError, meta, method, write,
+};
+
+/// A request that has not been answered. It owns all that the request started.
+#[derive(Clone, Debug)]
+pub(super) struct Call {
+    pub(super) id: RequestId,
+    pub(super) lane: Lane,
+    pub(super) work: Work,
+}
+
+/// What a call waits for.
+#[derive(Clone, Debug)]
+pub(super) enum Work {
+    /// Its handler.
+    Handler(Running),
+    /// A legacy client's input, after which the handler runs again.
+    Input(Running, Box<Round>),
+    /// The hub, to note a legacy client or what it follows.
+    Registration(Box<Registration>),
+    /// The resolver, to name a listen's principal.
+    Principal { honored: Box<Filter> },
+    /// The hub, to admit a listen.
+    Admission { honored: Box<Filter> },
+    /// The end of its subscription.
+    Listening,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Running {
+    pub(super) request: Request,
+    /// What a modern request asked for. A legacy client sets one level for all.
+    log_level: Option<LoggingLevel>,
+    last_progress: f64,
+}
+
+/// How a call ends.
+pub(super) enum Ending {
+    /// Its answer is written, and nothing that it started is left.
+    Answered,
+    /// The hub said no.
+    Refused(Refusal),
+    /// The client no longer wants it, and hears no more of it.
+    Cancelled,
+    /// The connection is closing.
+    Cut(Refusal),
+}
+
+impl Call {
+    /// `initialize` must not be cancelled, and the other registrations are as brief.
+    pub(super) fn is_cancellable(&self) -> bool {
+        !matches!(self.work, Work::Registration(_))
+    }
+}
+
+impl Connection {
+    pub(super) fn admit(&mut self, lane: Lane, request: &Request, work: Work) {
+        let (key, id) = (request.dispatch().call, request.id().clone());
+        self.by_id.insert(id.clone(), key);
+        self.calls.insert(key, Box::new(Call { id, lane, work }));
+    }
+
+    /// The one place where a call leaves the table. It lets go of all that the call holds.
+    pub(super) fn settle(&mut self, key: CallKey, ending: Ending) {
+        let Some(call) = self.calls.remove(&key) else { return };
+        let Call { id, lane, work } = *call;
+        self.by_id.remove(&id);
+        let unfinished = matches!(ending, Ending::Cancelled | Ending::Cut(_));
+        if matches!(work, Work::Listening) {
+            self.listening -= 1;
+        }
+        match work {
+            Work::Input(_, round) => self.end_round(key, *round),
+            Work::Handler(running) if unfinished => {
+                self.actions.push_back(Action::Cancel(running.request.dispatch()));
+            }
+            Work::Admission { .. } | Work::Listening if unfinished => {
+                self.starved.retain(|starved| *starved != key);
+                self.tell_hub(Question::Release { call: key });
+            }
+            Work::Registration(registration)
+                if registration.greets() && !matches!(ending, Ending::Answered) =>
+            {
+                self.legacy = None;
+            }
+            _ => {}
+        }
+        match ending {
+            Ending::Answered => {}
+            Ending::Cancelled => self.answer_nothing(lane, Silence::Cancelled),
+            Ending::Refused(refusal) => {
+                self.answer_error(lane, refusal.status(), Some(&id), &refusal.into())
+            }
+            // Any other status would tell the client that the request had not run.
+            Ending::Cut(refusal) => self.answer_error(lane, 200, Some(&id), &refusal.into()),
+        }
+    }
+
+    pub(super) fn dispatch(&mut self, lane: Lane, request: &Request) -> Result<(), RpcError> {
+        let log_level = optional(request.meta(), meta::LOG_LEVEL)?;
+        let running =
+            Running { request: request.clone(), log_level, last_progress: f64::NEG_INFINITY };
+        self.admit(lane, request, Work::Handler(running));
+        self.actions.push_back(Action::Dispatch(request.clone()));
+        Ok(())
+    }
+
+    pub(super) fn on_reply(&mut self, dispatch: DispatchId, reply: Reply) {
+        let Some((_, running)) = self.running(dispatch) else { return };
+        let request = running.request.clone();
+        let asks = reply.is_input_required();
+        let outcome = match reply.into_result() {
+            Ok(needs) if asks => self.on_input_required(&request, needs).transpose(),
+            outcome => Some(outcome),
+        };
+        if let Some(outcome) = outcome {
+            self.conclude(&request, outcome);
+        }
+    }
+
+    /// Ends a call whose handler is not running, with this outcome.
+    pub(super) fn conclude(&mut self, request: &Request, outcome: Result<Object, RpcError>) {
+        let key = request.dispatch().call;
+        if let Some(lane) = self.calls.get(&key).map(|call| call.lane) {
+            self.settle(key, Ending::Answered);
+            self.answer(lane, request, outcome);
+        }
+    }
+
+    pub(super) fn on_progress(&mut self, dispatch: DispatchId, progress: &Progress) {
+        let Some((_, running)) = self.running(dispatch) else { return };
+        let token = running
+            .request
+            .meta()
+            .get(meta::PROGRESS_TOKEN)
+            .filter(|token| RequestId::from_json(token.as_bytes()).is_some());
+        let grew = progress.progress.is_finite() && progress.progress > running.last_progress;
+        if let Some(token) = token.filter(|_| grew) {
+            running.last_progress = progress.progress;
+            let mut params = ObjectWriter::new()
+                .json(meta::PROGRESS_TOKEN, &token)
+                .with("progress", |out| write::value(out, &progress.progress));
+            if let Some(total) = progress.total.filter(|total| total.is_finite()) {
+                params = params.with("total", |out| write::value(out, &total));
+            }
+            if let Some(message) = &progress.message {
+                params = params.string("message", message);
+            }
+            self.notify(dispatch, method::PROGRESS, params.finish());
+        }
+    }
+
+    pub(super) fn on_log(&mut self, dispatch: DispatchId, message: &LogMessage) {
+        let legacy_level =
+            self.legacy.as_ref().map_or(LoggingLevel::Info, |legacy| legacy.log_level);
+        let declared = self.config.capabilities.logging.is_some();
+        let Some((_, running)) = self.running(dispatch) else { return };
+        let least = if running.request.version().is_modern() {
+            running.log_level
+        } else {
+            Some(legacy_level)
+        };
+        if declared && least.is_some_and(|least| message.level >= least) {
+            self.notify(dispatch, method::LOG, Object::encode(message).unwrap_or_default());
+        }
+    }
+
+    /// Sends a notification for a running handler, unless its reader is too far behind.
+    pub(super) fn notify(&mut self, dispatch: DispatchId, method: &str, params: Object) {
+        let Some((lane, running)) = self.running(dispatch) else { return };
+        let params = revision::params(running.request.version(), method, params);
+        if self.binding.unsent(lane).unwrap_or(0) <= self.config.limits.max_unsent_bytes {
+            let message = Message::Notification(Notification { method: method.into(), params });
+            self.binding.send(self.now, lane, |out: &mut _| message.write(out));
+        }
+    }
+
+    pub(super) fn release(&mut self, dispatch: DispatchId, retry: Duration) {
+        if let Some((lane, _)) = self.running(dispatch)
+            && let Some(http) = self.binding.http_mut()
+        {
+            http.release(self.now, lane, retry);
+        }
+    }
+
+    /// The call whose handler is on this very run.
+    fn running(&mut self, dispatch: DispatchId) -> Option<(Lane, &mut Running)> {
+        let call = self.calls.get_mut(&dispatch.call)?;
+        match &mut call.work {
+            Work::Handler(running) if running.request.dispatch() == dispatch => {
+                Some((call.lane, running))
+            }
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,199 @@
+//! A handler's need for input. A modern client is sent it as the result, and calls again. A legacy
+//! client is sent one request for each part, and the handler runs again with the answers.
+
+use alloc::boxed::Box;
+use alloc::collections::BTreeMap;
+use alloc::format;
+use alloc::string::String;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+
+use super::Connection;
+use super::call::Work;
+use crate::Instant;
+use crate::model::{InputRequiredResult, revision};
+use crate::server::binding::Lane;
+use crate::server::ids::CallKey;
+use crate::server::{Action, Request};
+use crate::wire::{
+    self, Json, Message, Object, ObjectWriter, ProtocolVersion, RequestId, RpcError, method, write,
+};
+
+const INPUT_RESPONSES: &str = "inputResponses";
+const REQUEST_STATE: &str = "requestState";
+
+/// The requests that one call has out with a legacy client.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Round {
+    /// The handler's key for each request, by its id on the wire.
+    unanswered: BTreeMap<u64, String>,
+    answers: ObjectWriter,
+    state: Option<Json>,
+    deadline: Option<Instant>,
+}
+
+impl Connection {
+    /// Gives the result to send, or `None` if the call goes on.
+    pub(super) fn on_input_required(
+        &mut self,
+        request: &Request,
+        needs: Object,
+    ) -> Result<Option<Object>, RpcError> {
+        check_needs(request, &needs)?;
+        if request.version().is_modern() {
+            return Ok(Some(needs));
+        }
+        let limit = self.config.limits.max_input_rounds;
+        if request.dispatch().round >= limit {
+            return Err(RpcError::internal(format!(
+                "The handler asked for input more than {limit} times (max_input_rounds)"
+            )));
+        }
+
+        let key = request.dispatch().call;
+        let requests = needs.object("inputRequests").unwrap_or_default();
+        let mut round = Box::new(Round { state: needs.get(REQUEST_STATE), ..Round::default() });
+        if !requests.is_empty() {
+            let lane = self.lane_to_client(self.calls[&key].lane).ok_or_else(unreachable_client)?;
+            for (name, input) in requests.iter() {
+                let id = self.ask(lane, request.version(), &input.to_object().unwrap_or_default());
+                self.asked.insert(id, key);
+                round.unanswered.insert(id, name.into());
+            }
+        }
+        self.input_deadlines.set(
+            key,
+            &mut round.deadline,
+            Some(self.now + self.config.timeouts.input),
+        );
+        if let Some(call) = self.calls.get_mut(&key)
+            && let Work::Handler(running) = &call.work
+        {
+            call.work = Work::Input(running.clone(), round);
+        }
+        self.resume_if_answered(key);
+        Ok(None)
+    }
+
+    /// Takes the client's response to a request of ours.
+    pub(super) fn on_input(&mut self, id: &RequestId, outcome: Result<Object, RpcError>) {
+        let Some((id, key)) = id.counter().and_then(|id| self.asked.remove_entry(&id)) else {
+            return;
+        };
+        let Some(Work::Input(_, round)) = self.calls.get_mut(&key).map(|call| &mut call.work)
+        else {
+            return;
+        };
+        let name = round.unanswered.remove(&id).unwrap_or_default();
+        match outcome {
+            Ok(answer) => {
+                round.answers = core::mem::take(&mut round.answers).json(&name, answer.as_json());
+                self.resume_if_answered(key);
+            }
+            Err(error) => {
+                self.fail_input(
+                    key,
+                    RpcError::internal(format!("The client gave no input for {name:?}: {error}")),
+                );
+            }
+        }
+    }
+
+    pub(super) fn on_input_timeout(&mut self, key: CallKey) {
+        self.fail_input(
+            key,
+            RpcError::internal("The client gave no input in time (timeouts.input)"),
+        );
+    }
+
+    /// Fails the calls that wait for a client whose input has ended.
+    pub(super) fn fail_inputs(&mut self) {
+        while let Some((_, &key)) = self.asked.first_key_value() {
+            self.fail_input(key, unreachable_client());
+        }
+    }
+
+    /// Withdraws what is still unanswered, so that the client can close its dialogs.
+    pub(super) fn end_round(&mut self, key: CallKey, mut round: Round) {
+        self.input_deadlines.set(key, &mut round.deadline, None);
+        for id in round.unanswered.into_keys() {
+            self.asked.remove(&id);
+            self.binding.send(self.now, Lane::STANDALONE, |out: &mut _| {
+                write::notification(out, method::CANCELLED, |params| {
+                    params.id("requestId", &id.into());
+                });
+            });
+        }
+    }
+
+    fn fail_input(&mut self, key: CallKey, error: RpcError) {
+        if let Some(Work::Input(running, _)) = self.calls.get(&key).map(|call| &call.work) {
+            self.conclude(&running.request.clone(), Err(error));
+        }
+    }
+
+    /// The call's own stream if the client can still get at it, and else the standalone one.
+    fn lane_to_client(&mut self, own: Lane) -> Option<Lane> {
+        if let Some(pipe) = self.binding.pipe_mut() {
+            return pipe.is_reading().then_some(own);
+        }
+        let http = self.binding.http().filter(|http| http.has_session())?;
+        [own, Lane::STANDALONE].into_iter().find(|lane| http.can_reach(*lane))
+    }
+
+    fn ask(&mut self, lane: Lane, version: ProtocolVersion, input: &Object) -> u64 {
+        let id = self.next_number();
+        let method = String::from(input.text("method").unwrap_or_default());
+        let params = revision::params(version, &method, input.object("params").unwrap_or_default());
+        let message = Message::Request(wire::Request { id: id.into(), method, params });
+        self.binding.send(self.now, lane, |out: &mut Vec<u8>| message.write(out));
+        id
+    }
+
+    fn resume_if_answered(&mut self, key: CallKey) {
+        let Some(call) = self.calls.get_mut(&key) else { return };
+        let Work::Input(running, round) = &mut call.work else { return };
+        if !round.unanswered.is_empty() {
+            return;
+        }
+        let (mut running, mut round) = (running.clone(), core::mem::take(round));
+        self.input_deadlines.set(key, &mut round.deadline, None);
+
+        let parts = Arc::make_mut(&mut running.request.0);
+        let mut params = ObjectWriter::new()
+            .members(&parts.params, &[INPUT_RESPONSES, REQUEST_STATE])
+            .json(INPUT_RESPONSES, round.answers.finish().as_json());
+        if let Some(state) = &round.state {
+            params = params.json(REQUEST_STATE, state);
+        }
+        parts.params = params.finish();
+        parts.dispatch.round += 1;
+        self.actions.push_back(Action::Dispatch(running.request.clone()));
+        call.work = Work::Handler(running);
+    }
+}
+
+/// A handler may ask only where the protocol lets it, and only for what the client declared.
+fn check_needs(request: &Request, needs: &Object) -> Result<(), RpcError> {
+    let fault = |what: &str| RpcError::internal(format!("The handler asked for input {what}"));
+    if method::is_cacheable(request.method()) && request.method() != method::RESOURCES_READ {
+        return Err(fault("in a method that does not allow it"));
+    }
+    let needs: InputRequiredResult =
+        needs.decode().map_err(|error| fault(&format!("wrongly: {error}")))?;
+    if needs.request_state.is_none() && needs.input_requests.as_ref().is_none_or(BTreeMap::is_empty)
+    {
+        return Err(fault("but named none"));
+    }
+    needs.missing_capabilities(&request.client_capabilities()).map_or(Ok(()), |missing| {
+        let error = RpcError::new(
+            RpcError::MISSING_REQUIRED_CLIENT_CAPABILITY,
+            "The request needs a capability that the client did not declare",
+        );
+        Err(error.with_data(serde_json::json!({ "requiredCapabilities": missing })))
+    })
+}
+
+fn unreachable_client() -> RpcError {
+    RpcError::internal("The request needs input, but the client cannot be asked")
+}

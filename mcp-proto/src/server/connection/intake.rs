@@ -1,0 +1,355 @@
+//! Takes in a frame, finds the era of each request in it, and starts it or says why not.
+
+use alloc::sync::Arc;
+
+use bytes::Bytes;
+
+use super::call::Ending;
+use super::output::Batch;
+use super::{Connection, Phase};
+use crate::server::binding::{Binding, Http, Lane, Silence};
+use crate::server::ids::CallKey;
+use crate::server::request::Parts;
+use crate::server::route::{Routed, missing_meta};
+use crate::server::{
+    Action, Config, DispatchId, ExchangeId, HttpResponse, Notice, Refusal, Request,
+};
+use crate::wire::{
+    self, Frame, Headers, HttpMethod, Malformed, Message, Notification, Object, ProtocolVersion,
+    RequestId, RpcError, SessionId, Shape, header, meta, method,
+};
+
+/// A frame, with the `_meta` of the request that it may be.
+#[derive(Clone, Debug)]
+pub(crate) struct Incoming {
+    pub(crate) frame: Frame,
+    pub(crate) meta: Object,
+}
+
+impl Incoming {
+    pub(crate) fn read(text: Bytes, config: &Config) -> Result<Self, Malformed> {
+        Frame::decode(text, config.limits.max_depth).map(Self::new)
+    }
+
+    fn new(frame: Frame) -> Self {
+        let mut incoming = Self { frame, meta: Object::new() };
+        if let Some(meta) = incoming.request().and_then(|request| request.params.object(meta::KEY))
+        {
+            incoming.meta = meta;
+        }
+        incoming
+    }
+
+    pub(crate) fn request(&self) -> Option<&wire::Request> {
+        if let Frame::Single(Message::Request(request)) = &self.frame {
+            Some(request)
+        } else {
+            None
+        }
+    }
+}
+
+/// What came with a frame by HTTP.
+#[derive(Default)]
+struct Carriage {
+    headers: Option<Headers>,
+    opens: Option<SessionId>,
+    /// The revision of a legacy request that has no session to tell it.
+    sessionless: Option<ProtocolVersion>,
+}
+
+impl Connection {
+    pub(super) fn on_line(&mut self, line: Result<Bytes, Malformed>) {
+        let lane = Lane(self.next_number());
+        let incoming = line.and_then(|line| Incoming::read(line, &self.config));
+        self.on_frame(lane, incoming, Carriage::default());
+    }
+
+    pub(super) fn on_http_request(&mut self, exchange: ExchangeId, request: Routed) {
+        let Routed { head, body, principal, opens, read } = request;
+        let first = matches!(self.binding, Binding::Undecided);
+        if first {
+            self.binding = Binding::Http(Http::new(self.config.clone()));
+            self.principal = principal.clone();
+        }
+        let lane = Lane(self.next_number());
+        let (in_session, timeouts) = (self.is_session(), &self.config.timeouts);
+        let Some(http) = self.binding.http_mut().filter(|http| !http.knows(exchange)) else {
+            return;
+        };
+        let serves = if first {
+            head.method == HttpMethod::Post
+        } else {
+            in_session && principal == self.principal
+        };
+        if !serves || matches!(self.phase, Phase::Closing | Phase::Closed) {
+            return http.respond(exchange, Refusal::UnknownSession.into());
+        }
+
+        self.expiry = None;
+        match head.method {
+            HttpMethod::Get => {
+                let last_event_id = head.headers.get(header::LAST_EVENT_ID);
+                if self.phase != Phase::Open && last_event_id.is_none() {
+                    return http.respond(exchange, Refusal::ShuttingDown.into());
+                }
+                http.get(self.now, exchange, last_event_id);
+            }
+            HttpMethod::Delete => {
+                http.respond(exchange, HttpResponse::empty(200));
+                self.close();
+            }
+            _ => {
+                // The session's id must go out in a head, so that head waits for the hub.
+                let wait = if in_session { timeouts.resumable_after } else { timeouts.keep_alive };
+                http.attach(lane, exchange, opens.is_none().then(|| self.now + wait));
+                let sessionless = (!self.config.sessions).then(|| {
+                    let named =
+                        head.headers.get(header::PROTOCOL_VERSION).and_then(ProtocolVersion::parse);
+                    named.filter(|it| !it.is_modern()).unwrap_or(ProtocolVersion::V2025_03_26)
+                });
+                let incoming = read.map_or_else(|| Incoming::read(body, &self.config), Ok);
+                self.on_frame(
+                    lane,
+                    incoming,
+                    Carriage { headers: Some(head.headers), opens, sessionless },
+                );
+            }
+        }
+    }
+
+    /// Outside a session, leaving is how a client cancels.
+    pub(super) fn on_disconnect(&mut self, exchange: ExchangeId) {
+        let left = self.binding.http_mut().and_then(|http| http.disconnected(exchange));
+        if left.is_some() && !self.is_session() {
+            while let Some((&call, _)) = self.calls.first_key_value() {
+                self.settle(call, Ending::Cancelled);
+            }
+        }
+    }
+
+    fn on_frame(&mut self, lane: Lane, incoming: Result<Incoming, Malformed>, carriage: Carriage) {
+        let Incoming { frame, meta } = match incoming {
+            Ok(incoming) => incoming,
+            Err(malformed) => return self.on_malformed(lane, malformed),
+        };
+        match frame {
+            Frame::Single(Message::Request(request)) => {
+                self.on_request(lane, request, meta, carriage)
+            }
+            Frame::Single(Message::Notification(notification)) => {
+                self.on_notification(notification);
+                self.answer_nothing(lane, Silence::Accepted);
+            }
+            Frame::Single(Message::Response(response)) => {
+                if let Some(id) = response.id().cloned() {
+                    self.on_input(&id, response.into_result());
+                }
+                self.answer_nothing(lane, Silence::Accepted);
+            }
+            Frame::Batch(messages) => {
+                let sessionless = carriage.sessionless;
+                if !self.legacy_version(sessionless).is_some_and(ProtocolVersion::allows_batches) {
+                    let error = RpcError::invalid_request("Only 2025-03-26 allows batches");
+                    return self.answer_error(lane, 400, None, &error);
+                }
+                let limits = self.config.limits.clone();
+                if messages.len() > limits.max_calls {
+                    return self.answer_error(
+                        lane,
+                        400,
+                        None,
+                        &Refusal::ConnectionBusy(limits.max_calls).into(),
+                    );
+                }
+                self.batches.insert(lane, Batch::of(messages.len()));
+                for message in messages {
+                    let message =
+                        Message::decode(message.into_bytes(), limits.max_depth.saturating_sub(1));
+                    let incoming = message.map(Frame::Single).map(Incoming::new);
+                    self.on_frame(lane, incoming, Carriage { sessionless, ..Carriage::default() });
+                }
+            }
+        }
+    }
+
+    fn on_malformed(&mut self, lane: Lane, malformed: Malformed) {
+        if malformed.shape == Shape::Response {
+            // Answering a response could go on for ever.
+            if let Some(id) = &malformed.id {
+                self.on_input(id, Err(malformed.to_error()));
+            }
+            self.answer_nothing(lane, Silence::Accepted);
+        } else {
+            self.answer_error(lane, 400, malformed.request_id(), &malformed.to_error());
+        }
+        self.actions.push_back(Action::Notice(Notice::Malformed(malformed)));
+    }
+
+    fn on_notification(&mut self, notification: Notification) {
+        match &*notification.method {
+            method::CANCELLED => {
+                let id = notification.params.raw("requestId").and_then(RequestId::from_json);
+                let call = id.and_then(|id| self.by_id.get(&id).copied());
+                if let Some(call) = call.filter(|call| self.calls[call].is_cancellable()) {
+                    self.settle(call, Ending::Cancelled);
+                }
+            }
+            method::INITIALIZED => self.finish_handshake(),
+            _ => {
+                let principal = self.principal.clone();
+                self.actions
+                    .push_back(Action::Notice(Notice::Notification { notification, principal }));
+            }
+        }
+    }
+
+    fn on_request(&mut self, lane: Lane, request: wire::Request, meta: Object, carriage: Carriage) {
+        let version = self.version_of(&request.method, &meta, carriage.sessionless);
+        let version = version.map_err(|error| (400, error));
+        let version =
+            match version.and_then(|version| self.check_room(&request.id).map(|()| version)) {
+                Ok(version) => version,
+                Err((status, error)) => {
+                    return self.answer_error(lane, status, Some(&request.id), &error);
+                }
+            };
+
+        let modern = version.is_modern();
+        let wire::Request { id, method, params } = request;
+        let request = Request(Arc::new(Parts {
+            dispatch: DispatchId { call: CallKey(self.next_number()), round: 0 },
+            id,
+            method,
+            params,
+            meta,
+            version,
+            principal: self.principal.clone(),
+            greeting: self
+                .legacy
+                .as_ref()
+                .filter(|_| !modern)
+                .map(|legacy| legacy.greeting.clone()),
+            headers: carriage.headers.filter(|_| modern),
+        }));
+        let started = if modern {
+            self.start_modern(lane, &request)
+        } else {
+            self.start_legacy(lane, &request, carriage.opens)
+        };
+        if let Err(error) = started {
+            self.answer(lane, &request, Err(error));
+        }
+    }
+
+    fn check_room(&self, id: &RequestId) -> Result<(), (u16, RpcError)> {
+        let limit = self.config.limits.max_calls;
+        let refusal = if self.phase != Phase::Open {
+            Refusal::ShuttingDown
+        } else if self.calls.len() - self.listening >= limit {
+            Refusal::ConnectionBusy(limit)
+        } else if self.by_id.contains_key(id) {
+            return Err((
+                400,
+                RpcError::invalid_request("A request with this id is already in flight"),
+            ));
+        } else {
+            return Ok(());
+        };
+        Err((refusal.status(), refusal.into()))
+    }
+
+    /// A request that names a modern revision is served by it, whatever came before.
+    fn version_of(
+        &self,
+        method: &str,
+        meta: &Object,
+        sessionless: Option<ProtocolVersion>,
+    ) -> Result<ProtocolVersion, RpcError> {
+        let named =
+            meta.text(meta::PROTOCOL_VERSION).map(|name| self.config.version(&name)).transpose()?;
+        if let Some(version) = named.filter(|version| version.is_modern()) {
+            let declared =
+                meta.raw(meta::CLIENT_CAPABILITIES).is_some_and(|it| it.starts_with(b"{"));
+            return if declared {
+                Ok(version)
+            } else {
+                Err(missing_meta(meta::CLIENT_CAPABILITIES))
+            };
+        }
+        match self.legacy_version(sessionless) {
+            Some(version) => Ok(version),
+            None if matches!(method, method::INITIALIZE | method::PING) => {
+                Ok(ProtocolVersion::LATEST_LEGACY)
+            }
+            None => {
+                let mut error = missing_meta(meta::PROTOCOL_VERSION);
+                error.message.push_str(", and no initialize came before it");
+                Err(error)
+            }
+        }
+    }
+
+    fn legacy_version(&self, sessionless: Option<ProtocolVersion>) -> Option<ProtocolVersion> {
+        self.legacy.as_ref().map(|legacy| legacy.version).or(sessionless)
+    }
+
+    fn start_modern(&mut self, lane: Lane, request: &Request) -> Result<(), RpcError> {
+        match request.method() {
+            method::DISCOVER => self.discover(lane, request),
+            method::LISTEN => self.listen(lane, request)?,
+            method::INITIALIZE
+            | method::PING
+            | method::SET_LEVEL
+            | method::RESOURCES_SUBSCRIBE
+            | method::RESOURCES_UNSUBSCRIBE => {
+                return Err(RpcError::method_not_found(request.method()));
+            }
+            _ => self.dispatch(lane, request)?,
+        }
+        Ok(())
+    }
+
+    fn start_legacy(
+        &mut self,
+        lane: Lane,
+        request: &Request,
+        opens: Option<SessionId>,
+    ) -> Result<(), RpcError> {
+        if !matches!(request.method(), method::INITIALIZE | method::PING) {
+            // Some clients never send `initialized`. Getting to work says the same.
+            self.finish_handshake();
+        }
+        match request.method() {
+            method::INITIALIZE => self.initialize(lane, request, opens)?,
+            method::PING => self.answer(lane, request, Ok(Object::new())),
+            method::SET_LEVEL => self.set_level(lane, request)?,
+            method::RESOURCES_SUBSCRIBE | method::RESOURCES_UNSUBSCRIBE => {
+                self.subscribe(lane, request)?
+            }
+            method::DISCOVER | method::LISTEN => {
+                return Err(RpcError::method_not_found(request.method()));
+            }
+            _ => self.dispatch(lane, request)?,
+        }
+        Ok(())
+    }
+}
+
+/// Reads a member of a request's params that must be there.
+pub(super) fn required<T: serde::de::DeserializeOwned>(
+    request: &Request,
+    key: &str,
+) -> Result<T, RpcError> {
+    optional(request.params(), key)?
+        .ok_or_else(|| RpcError::invalid_params(alloc::format!("{key} is missing")))
+}
+
+pub(super) fn optional<T: serde::de::DeserializeOwned>(
+    object: &Object,
+    key: &str,
+) -> Result<Option<T>, RpcError> {
+    object
+        .field(key)
+        .map_err(|error| RpcError::invalid_params(alloc::format!("{key} is invalid: {error}")))
+}

@@ -1,0 +1,317 @@
+//! One client's requests, from the bytes that bring them to the bytes that answer them.
+
+mod call;
+mod handshake;
+mod input;
+mod intake;
+mod listen;
+mod output;
+
+use alloc::boxed::Box;
+use alloc::collections::{BTreeMap, VecDeque};
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+
+use self::call::{Call, Ending, Work};
+use self::handshake::Legacy;
+pub(super) use self::intake::Incoming;
+use self::output::Batch;
+use super::binding::{Binding, Input, Lane, Pipe};
+use super::event::EventKind;
+use super::hub::{Answer, Question};
+use super::ids::CallKey;
+use super::{Action, Config, Event, Principal, Refusal, ToHub};
+use crate::Instant;
+use crate::time::Timers;
+use crate::wire::RequestId;
+
+/// Serves one byte stream, one legacy HTTP session or one modern HTTP request.
+///
+/// Its first event says which: [`Event::open`] or [`Event::request`]. It validates messages,
+/// dispatches requests to handlers, stops those that are cancelled, and decides what is written
+/// where. It ends with [`Action::Closed`].
+#[derive(Clone, Debug)]
+pub struct Connection {
+    config: Arc<Config>,
+    now: Instant,
+    phase: Phase,
+    binding: Binding,
+    principal: Option<Principal>,
+    /// Set by a legacy client's `initialize`.
+    legacy: Option<Legacy>,
+    /// The source of call keys, lanes and the ids of requests to the client.
+    counter: u64,
+    calls: BTreeMap<CallKey, Box<Call>>,
+    by_id: BTreeMap<RequestId, CallKey>,
+    /// How many of the calls are open subscriptions.
+    listening: usize,
+    /// Listeners whose next changes wait in the hub until their stream has room.
+    starved: Vec<CallKey>,
+    batches: BTreeMap<Lane, Batch>,
+    /// The call that each request to a legacy client belongs to.
+    asked: BTreeMap<u64, CallKey>,
+    input_deadlines: Timers<CallKey>,
+    /// When a session with nothing to do expires.
+    expiry: Option<Instant>,
+    actions: VecDeque<Action>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Phase {
+    Open,
+    /// No new requests are taken. Those that run have until the deadline.
+    Draining {
+        deadline: Instant,
+    },
+    /// All that is left is to say so.
+    Closing,
+    Closed,
+}
+
+/// The sizes of a connection's tables.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Requests in flight, subscriptions included.
+    pub calls: usize,
+    /// Requests to a legacy client that await its answer.
+    pub inputs: usize,
+    /// HTTP responses that have not ended.
+    pub exchanges: usize,
+    /// Unread input, unsent output and events kept for replay.
+    pub buffered_bytes: usize,
+}
+
+impl Connection {
+    /// A connection that nothing has happened to.
+    pub fn new(config: Arc<Config>) -> Self {
+        Self {
+            config,
+            now: Instant::ZERO,
+            phase: Phase::Open,
+            binding: Binding::Undecided,
+            principal: None,
+            legacy: None,
+            counter: 0,
+            calls: BTreeMap::new(),
+            by_id: BTreeMap::new(),
+            listening: 0,
+            starved: Vec::new(),
+            batches: BTreeMap::new(),
+            asked: BTreeMap::new(),
+            input_deadlines: Timers::default(),
+            expiry: None,
+            actions: VecDeque::new(),
+        }
+    }
+
+    /// Fires the deadlines that `now` has passed, and then applies `event`.
+    pub fn handle(&mut self, now: Instant, event: Event) {
+        self.now = self.now.max(now);
+        self.fire_timers();
+        match event.0 {
+            EventKind::Tick => {}
+            EventKind::Shutdown => self.drain(),
+            EventKind::Broken => self.close(),
+            EventKind::Hub(message) => self.on_answer(message.0),
+
+            EventKind::Open { principal } => self.open_pipe(principal),
+            EventKind::Read(bytes) => self.with_pipe(|pipe| pipe.read(bytes)),
+            EventKind::InputEnded => self.with_pipe(Pipe::end_input),
+            EventKind::Written => self.with_pipe(Pipe::written),
+
+            EventKind::Request { exchange, request } => self.on_http_request(exchange, *request.0),
+            EventKind::Sent { exchange } => {
+                if let Some(http) = self.binding.http_mut() {
+                    http.sent(exchange);
+                }
+            }
+            EventKind::Disconnected { exchange } => self.on_disconnect(exchange),
+
+            EventKind::Reply { dispatch, reply } => self.on_reply(dispatch, reply),
+            EventKind::Progress { dispatch, progress } => self.on_progress(dispatch, &progress),
+            EventKind::Log { dispatch, message } => self.on_log(dispatch, &message),
+            EventKind::Notify { dispatch, notification } => {
+                self.notify(dispatch, &notification.method, notification.params);
+            }
+            EventKind::Release { dispatch, retry } => self.release(dispatch, retry),
+            EventKind::Resolved { dispatch, principal } => self.on_resolved(dispatch, principal),
+        }
+        self.review();
+    }
+
+    /// Takes the next action.
+    pub fn poll_action(&mut self) -> Option<Action> {
+        while self.actions.is_empty() && self.read_line() {}
+        let action = self.actions.pop_front().or_else(|| self.binding.poll_action());
+        if action.is_some() {
+            return action;
+        }
+        if self.phase == Phase::Closing {
+            self.phase = Phase::Closed;
+            return Some(Action::Closed);
+        }
+        if self.may_close() {
+            self.close();
+            return self.poll_action();
+        }
+        // Handing over a piece has made room.
+        self.feed_starved();
+        self.shrink_if_idle();
+        self.actions.pop_front()
+    }
+
+    /// When the connection next needs [`Event::tick`].
+    pub fn poll_timeout(&self) -> Option<Instant> {
+        let streams = self.binding.http().and_then(|http| http.next_timer());
+        [self.end_of_life(), self.input_deadlines.next(), streams].into_iter().flatten().min()
+    }
+
+    /// The sizes of the tables.
+    pub fn stats(&self) -> Stats {
+        Stats {
+            calls: self.calls.len(),
+            inputs: self.asked.len(),
+            exchanges: self.binding.http().map_or(0, |http| http.exchanges()),
+            buffered_bytes: self.binding.buffered(),
+        }
+    }
+
+    fn open_pipe(&mut self, principal: Option<Principal>) {
+        if matches!((&self.binding, self.phase), (Binding::Undecided, Phase::Open)) {
+            self.binding = Binding::Pipe(Box::new(Pipe::new(&self.config.limits)));
+            self.principal = principal;
+        }
+    }
+
+    /// Bytes that come before [`Event::open`] imply it.
+    fn with_pipe(&mut self, act: impl FnOnce(&mut Pipe)) {
+        self.open_pipe(None);
+        if let Some(pipe) = self.binding.pipe_mut() {
+            act(pipe);
+        }
+    }
+
+    fn read_line(&mut self) -> bool {
+        match self.binding.pipe_mut().and_then(Pipe::next_input) {
+            None => return false,
+            Some(Input::Line(line)) => self.on_line(line),
+            Some(Input::Ended) => {
+                self.fail_inputs();
+                self.drain();
+            }
+        }
+        true
+    }
+
+    fn on_answer(&mut self, answer: Answer) {
+        match answer {
+            Answer::Granted { call } => match self.calls.get(&call).map(|call| &call.work) {
+                Some(Work::Admission { .. }) => self.acknowledge(call),
+                Some(Work::Registration(_)) => self.on_registered(call),
+                _ => {}
+            },
+            Answer::Refused { call, refusal } => {
+                let work = self.calls.get(&call).map(|call| &call.work);
+                if matches!(work, Some(Work::Admission { .. } | Work::Registration(_))) {
+                    self.settle(call, Ending::Refused(refusal));
+                }
+            }
+            Answer::Changes { call, changes } => self.on_changes(call, &changes),
+            Answer::Ended { call } => self.on_listen_ended(call),
+            Answer::Overflowed { call } => self.on_overflow(call),
+        }
+    }
+
+    fn fire_timers(&mut self) {
+        if self.end_of_life().is_some_and(|end| end <= self.now) {
+            self.close();
+        }
+        while let Some((_, call)) = self.input_deadlines.pop_due(self.now) {
+            self.on_input_timeout(call);
+            self.review();
+        }
+        if let Some(http) = self.binding.http_mut() {
+            http.fire_timers(self.now);
+        }
+    }
+
+    fn end_of_life(&self) -> Option<Instant> {
+        match self.phase {
+            Phase::Open => self.expiry,
+            Phase::Draining { deadline } => Some(deadline),
+            Phase::Closing | Phase::Closed => None,
+        }
+    }
+
+    /// Starts or stops a session's idle time.
+    fn review(&mut self) {
+        let Some(legacy) = self.legacy.as_ref().filter(|_| self.is_session()) else { return };
+        self.expiry = match legacy.handshake_deadline {
+            None if !self.is_idle() => None,
+            None => self.expiry.or(Some(self.now + self.config.timeouts.session_idle)),
+            deadline => deadline,
+        };
+    }
+
+    fn is_session(&self) -> bool {
+        self.binding.http().is_some_and(|http| http.has_session())
+    }
+
+    fn is_idle(&self) -> bool {
+        self.calls.is_empty() && self.binding.is_drained()
+    }
+
+    fn may_close(&self) -> bool {
+        self.is_idle()
+            && match self.phase {
+                Phase::Open => self.binding.http().is_some() && !self.is_session(),
+                Phase::Draining { .. } => self.legacy.as_ref().is_none_or(|legacy| !legacy.follows),
+                Phase::Closing | Phase::Closed => false,
+            }
+    }
+
+    /// A server holds thousands of idle sessions, so each gives back what its empty tables hold.
+    fn shrink_if_idle(&mut self) {
+        if self.expiry.is_some() && self.calls.is_empty() && self.actions.is_empty() {
+            (self.calls, self.by_id, self.asked, self.batches) = Default::default();
+            (self.actions, self.input_deadlines) = Default::default();
+            if let Some(http) = self.binding.http_mut() {
+                http.shrink();
+            }
+        }
+    }
+
+    /// Stops taking requests. Subscriptions end first.
+    fn drain(&mut self) {
+        if self.phase == Phase::Open {
+            self.phase = Phase::Draining { deadline: self.now + self.config.timeouts.grace };
+            self.finish_listens();
+        }
+    }
+
+    fn close(&mut self) {
+        if matches!(self.phase, Phase::Open | Phase::Draining { .. }) {
+            let refusal = if self.phase == Phase::Open {
+                Refusal::UnknownSession
+            } else {
+                Refusal::ShuttingDown
+            };
+            while let Some((&call, _)) = self.calls.first_key_value() {
+                self.settle(call, Ending::Cut(refusal));
+            }
+            self.binding.close();
+            self.starved.clear();
+            self.phase = Phase::Closing;
+        }
+    }
+
+    fn next_number(&mut self) -> u64 {
+        self.counter += 1;
+        self.counter
+    }
+
+    fn tell_hub(&mut self, question: Question) {
+        self.actions.push_back(Action::Hub(ToHub(question)));
+    }
+}

@@ -1,0 +1,229 @@
+//! What a server's connections share.
+
+mod admission;
+mod audience;
+mod backlog;
+mod event;
+mod listeners;
+mod message;
+mod sessions;
+
+use alloc::collections::{BTreeMap, VecDeque};
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+
+use slab::Slab;
+
+use self::admission::Admission;
+use self::audience::Audience;
+pub(crate) use self::event::HubEventKind;
+pub use self::event::{HubAction, HubEvent};
+use self::listeners::{Listener, Name};
+pub(crate) use self::message::{Answer, Question};
+pub use self::message::{FromHub, ToHub};
+use self::sessions::Sessions;
+use super::ids::CallKey;
+use super::{Config, ConnectionId, Principal, Refusal};
+use crate::Instant;
+use crate::model::{Change, Filter};
+use crate::time::Timers;
+use crate::wire::SessionId;
+
+/// Decides who may subscribe and who hears a change, and keeps the table of legacy sessions.
+///
+/// A server has one. A modern call that is no subscription never touches it.
+#[derive(Clone, Debug)]
+pub struct Hub {
+    config: Arc<Config>,
+    now: Instant,
+    shutting_down: bool,
+    admission: Admission,
+    sessions: Sessions,
+    listeners: Slab<Listener>,
+    by_name: BTreeMap<Name, usize>,
+    audience: Audience,
+    /// For listeners that are past their backlog: when they no longer count as reading.
+    timers: Timers<usize>,
+    actions: VecDeque<HubAction>,
+}
+
+/// The sizes of a hub's tables.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct HubStats {
+    /// Open `subscriptions/listen` streams.
+    pub subscriptions: usize,
+    /// Principals that hold a slot under the per-principal cap.
+    pub principals: usize,
+    /// Subscriptions and legacy clients.
+    pub listeners: usize,
+    /// Lists and URIs that someone follows.
+    pub topics: usize,
+    /// Legacy HTTP sessions.
+    pub sessions: usize,
+}
+
+impl Hub {
+    /// A hub with no listeners and no sessions.
+    pub fn new(config: Arc<Config>) -> Self {
+        Self {
+            config,
+            now: Instant::ZERO,
+            shutting_down: false,
+            admission: Admission::default(),
+            sessions: Sessions::default(),
+            listeners: Slab::new(),
+            by_name: BTreeMap::new(),
+            audience: Audience::default(),
+            timers: Timers::default(),
+            actions: VecDeque::new(),
+        }
+    }
+
+    /// Fires the deadlines that `now` has passed, and then applies `event`.
+    pub fn handle(&mut self, now: Instant, event: HubEvent) {
+        self.now = self.now.max(now);
+        while let Some((_, listener)) = self.timers.pop_due(self.now) {
+            self.overflow(listener);
+        }
+        match event.0 {
+            HubEventKind::Tick => {}
+            HubEventKind::Message { connection, message } => self.on_message(connection, message.0),
+            HubEventKind::Publish(change) => self.publish(&change),
+            HubEventKind::Gone { connection } => {
+                self.sessions.remove(connection);
+                let names = (connection, CallKey::LEGACY)..=(connection, CallKey(u64::MAX));
+                while let Some((_, &listener)) = self.by_name.range(names.clone()).next() {
+                    self.remove(listener);
+                }
+            }
+            HubEventKind::Shutdown => {
+                self.shutting_down = true;
+                for listener in self.by_name.values().copied().collect::<Vec<_>>() {
+                    self.finish(listener);
+                }
+            }
+        }
+    }
+
+    /// Takes the next action.
+    pub fn poll_action(&mut self) -> Option<HubAction> {
+        self.actions.pop_front()
+    }
+
+    /// When the hub next needs [`HubEvent::tick`].
+    pub fn poll_timeout(&self) -> Option<Instant> {
+        self.timers.next()
+    }
+
+    /// The connection that serves a session, if `principal` is the one who opened it.
+    pub fn session(
+        &self,
+        id: &SessionId,
+        principal: Option<&Principal>,
+    ) -> Result<ConnectionId, Refusal> {
+        self.sessions.find(id, principal).ok_or(Refusal::UnknownSession)
+    }
+
+    /// The sizes of the tables.
+    pub fn stats(&self) -> HubStats {
+        HubStats {
+            subscriptions: self.admission.open(),
+            principals: self.admission.principals(),
+            listeners: self.listeners.len(),
+            topics: self.audience.topics(),
+            sessions: self.sessions.len(),
+        }
+    }
+
+    fn on_message(&mut self, connection: ConnectionId, question: Question) {
+        let (call, verdict) = match question {
+            Question::Listen { call, filter, principal } => {
+                return self.listen((connection, call), &filter, principal);
+            }
+            Question::Initialize { call, filter, session, principal } => {
+                (call, self.initialize(connection, &filter, session, principal))
+            }
+            Question::Subscribe { call, uri } => {
+                (call, self.legacy(connection).and_then(|it| self.follow(it, Change::Updated(uri))))
+            }
+            Question::Unsubscribe { call, uri } => {
+                (call, self.legacy(connection).map(|it| self.unfollow(it, &Change::Updated(uri))))
+            }
+            Question::Ready { call } => return self.with_listener((connection, call), Self::flush),
+            Question::Finish { call } => {
+                return self.with_listener((connection, call), Self::finish);
+            }
+            Question::Release { call } => {
+                return self.with_listener((connection, call), Self::remove);
+            }
+        };
+        self.tell(
+            connection,
+            match verdict {
+                Ok(()) => Answer::Granted { call },
+                Err(refusal) => Answer::Refused { call, refusal },
+            },
+        );
+    }
+
+    fn listen(&mut self, name: Name, filter: &Filter, principal: Option<Principal>) {
+        let (connection, call) = name;
+        let slot =
+            self.check_new(name).and_then(|()| self.admission.take(&self.config.limits, principal));
+        match slot {
+            Err(refusal) => self.tell(connection, Answer::Refused { call, refusal }),
+            Ok(slot) => {
+                // The listener exists before its acknowledgement does, so it misses nothing.
+                let listener = self.add(name, filter, Some(slot));
+                self.tell(connection, Answer::Granted { call });
+                if filter.is_empty() { self.finish(listener) } else { self.flush(listener) }
+            }
+        }
+    }
+
+    fn initialize(
+        &mut self,
+        connection: ConnectionId,
+        filter: &Filter,
+        session: Option<SessionId>,
+        principal: Option<Principal>,
+    ) -> Result<(), Refusal> {
+        let name = (connection, CallKey::LEGACY);
+        self.check_new(name)?;
+        let limit = self.config.limits.max_sessions;
+        if let Some(id) = session
+            && (self.sessions.len() >= limit || !self.sessions.add(id, connection, principal))
+        {
+            return Err(Refusal::TooManySessions(limit));
+        }
+        self.add(name, filter, None);
+        Ok(())
+    }
+
+    fn check_new(&self, name: Name) -> Result<(), Refusal> {
+        if self.shutting_down {
+            Err(Refusal::ShuttingDown)
+        } else if self.by_name.contains_key(&name) {
+            // Only a driver that repeats a message or reuses a connection's id gets here.
+            Err(Refusal::TooManySubscriptions)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// A legacy client loses its listener only to shutdown.
+    fn legacy(&self, connection: ConnectionId) -> Result<usize, Refusal> {
+        self.by_name.get(&(connection, CallKey::LEGACY)).copied().ok_or(Refusal::ShuttingDown)
+    }
+
+    fn with_listener(&mut self, name: Name, act: fn(&mut Self, usize)) {
+        if let Some(&listener) = self.by_name.get(&name) {
+            act(self, listener);
+        }
+    }
+
+    fn tell(&mut self, connection: ConnectionId, answer: Answer) {
+        self.actions.push_back(HubAction::Deliver { connection, message: FromHub(answer) });
+    }
+}

@@ -1,0 +1,33 @@
+//! The server's machines.
+//!
+//! A [`Connection`] serves one byte stream, one legacy HTTP session or one modern HTTP request.
+//! The [`Hub`] holds what connections share: subscriptions and the table of sessions. On HTTP,
+//! [`Config::check`] and [`Config::route`] come first and say which connection a request is for.
+
+mod action;
+mod allow;
+mod binding;
+mod config;
+mod connection;
+mod event;
+mod hub;
+mod ids;
+mod request;
+mod response;
+mod route;
+
+pub use action::{Action, Notice};
+pub use config::{Config, Limits, Timeouts};
+pub use connection::{Connection, Stats};
+pub use event::Event;
+pub use hub::{FromHub, Hub, HubAction, HubEvent, HubStats, ToHub};
+pub use ids::{ConnectionId, DispatchId, ExchangeId, Principal};
+pub use request::{Reply, Request};
+pub use response::{HttpResponse, Refusal};
+pub use route::{Checked, HttpRequest, NewSession, Route};
+
+#[allow(unused_imports, reason = "for the simulator")]
+pub(crate) use {
+    event::EventKind,
+    hub::{Answer, HubEventKind, Question},
+};

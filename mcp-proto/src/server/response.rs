@@ -1,0 +1,167 @@
+use alloc::string::ToString;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+
+use bytes::Bytes;
+#[cfg(feature = "trace")]
+use serde::{Deserialize, Serialize};
+
+use super::{Limits, Reply};
+use crate::wire::{Headers, RequestId, ResponseHead, RpcError, header, write};
+
+/// A whole HTTP response.
+#[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "trace", derive(Serialize, Deserialize))]
+#[non_exhaustive]
+pub struct HttpResponse {
+    /// The status and the headers.
+    pub head: ResponseHead,
+    /// The body.
+    #[cfg_attr(feature = "trace", serde(with = "crate::wire::readable"))]
+    pub body: Bytes,
+}
+
+impl HttpResponse {
+    pub(super) fn empty(status: u16) -> Self {
+        Self { head: ResponseHead::new(status, Headers::new()), body: Bytes::new() }
+    }
+
+    pub(super) fn json(status: u16, write: impl FnOnce(&mut Vec<u8>)) -> Self {
+        let mut body = Vec::new();
+        write(&mut body);
+        let headers = Headers::new().with(header::CONTENT_TYPE, header::JSON);
+        Self { head: ResponseHead::new(status, headers), body: body.into() }
+    }
+
+    pub(super) fn error(status: u16, id: Option<&RequestId>, error: &RpcError) -> Self {
+        Self::json(status, |out| write::error(out, id, error))
+    }
+
+    pub(super) fn with_header(mut self, name: &'static str, value: &'static str) -> Self {
+        self.head.headers.push(name, value);
+        self
+    }
+}
+
+/// Why a request is turned away before any handler sees it.
+///
+/// A driver notices these itself; converting one gives what the client is to be told.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[cfg_attr(feature = "trace", derive(Serialize, Deserialize), serde(rename_all = "snake_case"))]
+#[non_exhaustive]
+pub enum Refusal {
+    /// The session does not exist, has closed, or is another principal's.
+    #[error("Session not found; send initialize to start a new one")]
+    UnknownSession,
+    /// The body has more bytes than this limit.
+    #[error("The message is larger than the limit of {0} bytes (max_message_bytes)")]
+    TooLarge(usize),
+    /// The body did not arrive in time.
+    #[error("The request's body did not arrive in time (timeouts.body_idle, timeouts.body)")]
+    TooSlow,
+    /// The body broke off.
+    #[error("The request's body could not be read")]
+    BrokenBody,
+    /// This many handlers are running in the server.
+    #[error("The server is at its limit of {0} requests in flight (max_server_calls)")]
+    ServerBusy(usize),
+    /// The server holds this many bytes.
+    #[error("The server is at its limit of {0} buffered bytes (max_server_bytes)")]
+    ServerFull(usize),
+    /// This many requests are in flight on the connection.
+    #[error("The connection is at its limit of {0} requests in flight (max_calls)")]
+    ConnectionBusy(usize),
+    /// This many legacy sessions exist.
+    #[error("The server is at its limit of {0} sessions (max_sessions)")]
+    TooManySessions(usize),
+    /// A cap on subscriptions is reached, or cannot be checked.
+    #[error("Subscription limit reached")]
+    TooManySubscriptions,
+    /// A filter would have more URIs than this.
+    #[error("At most {0} resources can be followed at once (max_filter_uris)")]
+    TooManyUris(usize),
+    /// A URI to follow has more bytes than this.
+    #[error("A URI to follow may have at most {0} bytes (max_uri_bytes)")]
+    LongUri(usize),
+    /// Shutdown has begun.
+    #[error("The server is shutting down")]
+    ShuttingDown,
+}
+
+impl Refusal {
+    pub(super) fn status(self) -> u16 {
+        match self {
+            Self::TooManySubscriptions
+            | Self::TooManyUris(_)
+            | Self::LongUri(_)
+            | Self::ConnectionBusy(_) => 200,
+            Self::BrokenBody => 400,
+            Self::UnknownSession => 404,
+            Self::TooSlow => 408,
+            Self::TooLarge(_) => 413,
+            Self::ServerBusy(_)
+            | Self::ServerFull(_)
+            | Self::TooManySessions(_)
+            | Self::ShuttingDown => 503,
+        }
+    }
+}
+
+impl From<Refusal> for RpcError {
+    fn from(refusal: Refusal) -> Self {
+        let code = match refusal {
+            Refusal::TooManyUris(_) | Refusal::LongUri(_) => Self::INVALID_PARAMS,
+            _ if (400..500).contains(&refusal.status()) => Self::INVALID_REQUEST,
+            _ => Self::INTERNAL_ERROR,
+        };
+        Self::new(code, refusal.to_string())
+    }
+}
+
+impl From<Refusal> for Reply {
+    fn from(refusal: Refusal) -> Self {
+        Self::error(refusal.into())
+    }
+}
+
+impl From<Refusal> for HttpResponse {
+    fn from(refusal: Refusal) -> Self {
+        Self::error(refusal.status(), None, &refusal.into())
+    }
+}
+
+impl Limits {
+    /// Bodies up to this size are taken even when the server is full, so that those who hog its
+    /// memory cannot lock out ordinary calls.
+    const ALWAYS_TAKEN: usize = 16 << 10;
+
+    /// Whether another handler may start while `running` others run in the whole server.
+    pub fn check_calls(&self, running: usize) -> Result<(), Refusal> {
+        if running < self.max_server_calls {
+            Ok(())
+        } else {
+            Err(Refusal::ServerBusy(self.max_server_calls))
+        }
+    }
+
+    pub(super) fn check_uris(&self, uris: &[Arc<str>]) -> Result<(), Refusal> {
+        if uris.len() > self.max_filter_uris {
+            Err(Refusal::TooManyUris(self.max_filter_uris))
+        } else if uris.iter().any(|uri| uri.len() > self.max_uri_bytes) {
+            Err(Refusal::LongUri(self.max_uri_bytes))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Whether a body may grow to `size` while the server holds `held` bytes besides it.
+    pub fn check_body(&self, size: usize, held: usize) -> Result<(), Refusal> {
+        if size > self.max_message_bytes {
+            Err(Refusal::TooLarge(self.max_message_bytes))
+        } else if size > Self::ALWAYS_TAKEN && held.saturating_add(size) > self.max_server_bytes {
+            Err(Refusal::ServerFull(self.max_server_bytes))
+        } else {
+            Ok(())
+        }
+    }
+}

@@ -1,0 +1,257 @@
+//! The first step for an HTTP request: refuse it, serve it here, or forward it to a session.
+
+use alloc::boxed::Box;
+use alloc::format;
+use alloc::string::String;
+
+use bytes::Bytes;
+#[cfg(feature = "trace")]
+use serde::{Deserialize, Serialize};
+
+use super::connection::Incoming;
+use super::{Config, HttpResponse, Principal, Refusal, allow};
+use crate::wire::{
+    Frame, Headers, HttpMethod, Message, Object, ProtocolVersion, RequestHead, RpcError, SessionId,
+    header, meta, method,
+};
+
+/// Headers that a proxy may have routed by. Two values could send it one way and us another.
+const SINGLE: [&str; 7] = [
+    header::HOST,
+    header::ORIGIN,
+    header::METHOD,
+    header::NAME,
+    header::PROTOCOL_VERSION,
+    header::SESSION_ID,
+    header::LAST_EVENT_ID,
+];
+
+/// Where an HTTP request goes.
+#[derive(Clone, Debug)]
+pub enum Route {
+    /// Nowhere: send this response.
+    Refuse(HttpResponse),
+    /// To a new connection, which closes when the response ends.
+    Serve(HttpRequest),
+    /// To a new connection, which lives on as a legacy session.
+    Open(NewSession),
+    /// To the connection that [`Hub::session`](super::Hub::session) finds.
+    Forward(SessionId, HttpRequest),
+}
+
+/// A request that starts a session, which still needs its name.
+#[derive(Clone, Debug)]
+pub struct NewSession(HttpRequest);
+
+impl NewSession {
+    /// Names the session, with bytes from a secure source of randomness.
+    pub fn named(mut self, random: [u8; 16]) -> HttpRequest {
+        self.0.0.opens = Some(SessionId::from_random(random));
+        self.0
+    }
+}
+
+/// An HTTP request that has passed routing, for [`Event::request`](super::Event::request).
+#[derive(Clone, Debug)]
+#[cfg_attr(feature = "trace", derive(Serialize, Deserialize))]
+pub struct HttpRequest(pub(crate) Box<Routed>);
+
+#[derive(Clone, Debug)]
+#[cfg_attr(feature = "trace", derive(Serialize, Deserialize))]
+pub(crate) struct Routed {
+    pub(crate) head: RequestHead,
+    #[cfg_attr(feature = "trace", serde(with = "crate::wire::readable"))]
+    pub(crate) body: Bytes,
+    pub(crate) principal: Option<Principal>,
+    pub(crate) opens: Option<SessionId>,
+    /// Spares the connection a second reading of the body.
+    #[cfg_attr(feature = "trace", serde(skip))]
+    pub(super) read: Option<Incoming>,
+}
+
+impl HttpRequest {
+    /// Who sent it.
+    pub fn principal(&self) -> Option<&Principal> {
+        self.0.principal.as_ref()
+    }
+}
+
+/// The connection that a message belongs on.
+enum Home {
+    Own,
+    NewSession,
+    Session(SessionId),
+}
+
+impl Config {
+    /// Refuses what the head alone rules out, so that a driver need not read the body first.
+    pub fn check(&self, head: RequestHead) -> Result<Checked, HttpResponse> {
+        let headers = &head.headers;
+        let refuse = |status, message: String| {
+            Err(HttpResponse::error(status, None, &RpcError::invalid_request(message)))
+        };
+        if let Some(name) = repeated(headers) {
+            return Err(HttpResponse::error(400, None, &mismatch(format!("{name} appears twice"))));
+        }
+        match headers.get(header::HOST) {
+            None => return refuse(400, "The request has no Host".into()),
+            Some(host) if !allow::allows(&self.allowed_hosts, host) => {
+                return refuse(403, format!("Host {host:?} is not in the server's allowed_hosts"));
+            }
+            Some(_) => {}
+        }
+        if let Some(origin) = headers.get(header::ORIGIN)
+            && !allow::allows(&self.allowed_origins, origin)
+        {
+            return refuse(
+                403,
+                format!("Origin {origin:?} is not in the server's allowed_origins"),
+            );
+        }
+
+        let in_session = self.sessions && headers.get(header::SESSION_ID).is_some();
+        let length =
+            headers.get(header::CONTENT_LENGTH).and_then(|length| length.parse::<u64>().ok());
+        let streams = headers.accepts(header::EVENT_STREAM);
+        match head.method {
+            HttpMethod::Post if !headers.has_media_type(header::JSON) => {
+                refuse(415, format!("Content-Type must be {}", header::JSON))
+            }
+            HttpMethod::Post if !(streams && headers.accepts(header::JSON)) => refuse(
+                406,
+                format!("Accept must allow {} and {}", header::JSON, header::EVENT_STREAM),
+            ),
+            HttpMethod::Get if in_session && !streams => {
+                refuse(406, format!("Accept must allow {}", header::EVENT_STREAM))
+            }
+            _ if length > Some(self.limits.max_message_bytes as u64) => {
+                Err(Refusal::TooLarge(self.limits.max_message_bytes).into())
+            }
+            HttpMethod::Post => Ok(Checked(head)),
+            HttpMethod::Get | HttpMethod::Delete if in_session => Ok(Checked(head)),
+            _ => refuse(405, "Send messages with POST; GET and DELETE need a session".into())
+                .map_err(|response| {
+                    response
+                        .with_header("allow", if in_session { "GET, POST, DELETE" } else { "POST" })
+                }),
+        }
+    }
+
+    /// Says where a request goes. `principal` is who trusted middleware found its sender to be.
+    pub fn route(&self, head: Checked, body: Bytes, principal: Option<Principal>) -> Route {
+        let Checked(head) = head;
+        if body.len() > self.limits.max_message_bytes {
+            return Route::Refuse(Refusal::TooLarge(self.limits.max_message_bytes).into());
+        }
+        let read = (head.method == HttpMethod::Post).then(|| Incoming::read(body.clone(), self));
+        let read = match read.transpose() {
+            Ok(read) => read,
+            Err(malformed) => {
+                let id = malformed.request_id();
+                return Route::Refuse(HttpResponse::error(400, id, &malformed.to_error()));
+            }
+        };
+        let home = match self.home(&head.headers, read.as_ref()) {
+            Ok(home) => home,
+            Err(error) => {
+                let id = read.as_ref().and_then(Incoming::request).map(|request| &request.id);
+                return Route::Refuse(HttpResponse::error(400, id, &error));
+            }
+        };
+        let request = HttpRequest(Box::new(Routed { head, body, principal, opens: None, read }));
+        match home {
+            Home::Own => Route::Serve(request),
+            Home::NewSession => Route::Open(NewSession(request)),
+            Home::Session(session) => Route::Forward(session, request),
+        }
+    }
+
+    fn home(&self, headers: &Headers, read: Option<&Incoming>) -> Result<Home, RpcError> {
+        let named = headers.get(header::PROTOCOL_VERSION);
+        let request = read.and_then(Incoming::request);
+        if let (Some(read), Some(request)) = (read, request) {
+            let declared = read.meta.text(meta::PROTOCOL_VERSION);
+            if let Some(declared) = &declared
+                && named != Some(declared)
+            {
+                return Err(differs(header::PROTOCOL_VERSION, named, declared));
+            }
+            let modern = declared
+                .map(|it| self.version(&it))
+                .transpose()?
+                .is_some_and(ProtocolVersion::is_modern);
+            check_mirrors(headers, &request.method, &request.params, modern)?;
+            if modern {
+                return Ok(Home::Own);
+            }
+            if request.method == method::INITIALIZE {
+                return Ok(if self.sessions { Home::NewSession } else { Home::Own });
+            }
+        }
+
+        let modern =
+            named.map(|it| self.version(it)).transpose()?.is_some_and(ProtocolVersion::is_modern);
+        let notification =
+            matches!(read, Some(Incoming { frame: Frame::Single(Message::Notification(_)), .. }));
+        match headers.get(header::SESSION_ID) {
+            _ if modern && notification => Ok(Home::Own),
+            _ if modern && request.is_some() => Err(missing_meta(meta::PROTOCOL_VERSION)),
+            _ if modern => Err(RpcError::invalid_request(
+                "This revision takes one request or notification, by POST",
+            )),
+            _ if !self.sessions => Ok(Home::Own),
+            Some(session) => Ok(Home::Session(session.into())),
+            None => Err(RpcError::invalid_params(format!(
+                "Send Mcp-Session-Id, which initialize gives, or {} in _meta",
+                meta::PROTOCOL_VERSION
+            ))),
+        }
+    }
+}
+
+/// A head that has passed [`Config::check`].
+#[derive(Clone, Debug)]
+pub struct Checked(RequestHead);
+
+fn repeated(headers: &Headers) -> Option<&str> {
+    let names = || headers.iter().map(|(name, _)| name);
+    let single = |name: &str| SINGLE.contains(&name) || name.starts_with(header::PARAM_PREFIX);
+    let mut later = names().enumerate().filter(|(_, name)| single(name));
+    later.find(|(at, name)| names().take(*at).any(|earlier| earlier == *name)).map(|(_, name)| name)
+}
+
+/// A legacy request need not repeat its method and name in headers, but must not contradict them.
+fn check_mirrors(
+    headers: &Headers,
+    method: &str,
+    params: &Object,
+    required: bool,
+) -> Result<(), RpcError> {
+    let named = headers.get(header::METHOD);
+    if named.map_or(required, |named| named != method) {
+        return Err(differs(header::METHOD, named, method));
+    }
+    let Some(name) = method::named_by(method).and_then(|key| params.text(key)) else {
+        return Ok(());
+    };
+    let named = headers.get(header::NAME);
+    if named.map_or(required, |named| header::decode_value(named).as_ref() != Some(&name)) {
+        return Err(differs(header::NAME, named, &name));
+    }
+    Ok(())
+}
+
+fn differs(name: &str, in_header: Option<&str>, in_body: &str) -> RpcError {
+    mismatch(match in_header {
+        Some(in_header) => format!("{name} is {in_header:?}, but the body has \"{in_body:.200}\""),
+        None => format!("{name} is missing"),
+    })
+}
+
+fn mismatch(detail: String) -> RpcError {
+    RpcError::new(RpcError::HEADER_MISMATCH, format!("Header mismatch: {detail}"))
+}
+
+pub(super) fn missing_meta(key: &str) -> RpcError {
+    RpcError::invalid_params(format!("The request's _meta lacks a valid {key}"))
+}
