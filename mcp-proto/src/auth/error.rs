@@ -1,0 +1,116 @@
+use alloc::string::String;
+
+use super::Scopes;
+
+/// Why authorization failed. No variant holds a token, a secret or a code.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A document or a setting has a missing, malformed or unacceptable field.
+    #[error("`{field}` in {document} {problem}")]
+    Field {
+        /// What held the field, such as "the authorization server's metadata".
+        document: &'static str,
+        /// The field's name.
+        field: &'static str,
+        /// What is wrong with it.
+        problem: String,
+    },
+    /// None of the places where a metadata document may be has one.
+    #[error("could not find {document}: {tried}")]
+    NoMetadata {
+        /// What was looked for.
+        document: &'static str,
+        /// Each address, and what it answered.
+        tried: String,
+    },
+    /// A request got no usable answer. Trying again later may help.
+    #[error("the request to {url} failed: {reason}")]
+    Unavailable {
+        /// Where the request went.
+        url: String,
+        /// What happened.
+        reason: String,
+    },
+    /// The authorization server, or the user, said no.
+    #[error("the authorization server refused {what}: {code} {description}")]
+    Refused {
+        /// What was asked for.
+        what: &'static str,
+        /// The OAuth error code, such as `access_denied`.
+        code: String,
+        /// The server's explanation. It may be empty.
+        description: String,
+    },
+    /// There is no way to get a client id.
+    #[error(
+        "{issuer} offers no registration that this client can use; register by hand and configure the client id"
+    )]
+    NoRegistration {
+        /// The authorization server.
+        issuer: String,
+    },
+    /// The MCP server names another authorization server than the one that the client id is for.
+    #[error(
+        "the client id belongs to {expected}, but the server's `authorization_servers` now names {found}; configure a client that is registered there"
+    )]
+    IssuerChanged {
+        /// The authorization server that the client is registered with.
+        expected: String,
+        /// The one that the MCP server names.
+        found: String,
+    },
+    /// The MCP server refused a token that had just been issued for it.
+    #[error("the server refused a newly issued token; check the audience and issuer it expects")]
+    TokenRejected,
+    /// Asking for more scopes did not help, or cannot.
+    #[error("the server wants the scopes `{required}`, and asking for them did not help")]
+    InsufficientScope {
+        /// The scopes in the server's challenge.
+        required: Scopes,
+    },
+    /// The user did not come back from the browser.
+    #[error("signing in did not finish: {0}")]
+    SignIn(String),
+    /// The client's private key could not sign.
+    #[error("could not sign the client assertion: {0}")]
+    Signing(String),
+    /// The credential store failed, or holds something unreadable.
+    #[error("the credential store failed: {0}")]
+    Store(String),
+    /// Too many requests are waiting already.
+    #[error("too many requests are waiting for authorization (`max_waiters`)")]
+    Busy,
+}
+
+impl Error {
+    pub(super) fn field(
+        document: &'static str,
+        field: &'static str,
+        problem: impl Into<String>,
+    ) -> Self {
+        Self::Field { document, field, problem: problem.into() }
+    }
+
+    /// `sent` is what the request carried, which a careless server may quote back.
+    pub(super) fn refused(
+        what: &'static str,
+        code: &str,
+        description: &str,
+        sent: &[super::Secret],
+    ) -> Self {
+        let clean = |text: &str| {
+            let secrets = sent.iter().map(|secret| secret.expose()).filter(|s| !s.is_empty());
+            excerpt(&secrets.fold(text.into(), |text: String, secret| {
+                let encoded = super::exchange::form_encode(secret);
+                text.replace(secret, "<secret>").replace(&encoded, "<secret>")
+            }))
+        };
+        Self::Refused { what, code: clean(code), description: clean(description) }
+    }
+}
+
+/// A peer's text, made short and safe for a terminal.
+pub(super) fn excerpt(text: &str) -> String {
+    text.chars().take(200).map(|c| if c.is_control() { ' ' } else { c }).collect()
+}

@@ -1,0 +1,8 @@
+mod address;
+mod challenge;
+mod discovery;
+mod orderings;
+mod refresh;
+mod resource;
+mod sign_in;
+mod world;

@@ -1,0 +1,198 @@
+//! Every ordering of refusals, operations, cancellations and store faults, to the end.
+//!
+//! The world checks at each step that a waiter is answered at most once, and that no token is used
+//! before it is stored.
+
+use std::prelude::rust_2024::*;
+use std::{format, println};
+
+use super::world::*;
+use crate::auth::{Action, Error, Event, WaiterId};
+
+#[derive(Clone, Copy, Debug)]
+enum Move {
+    /// A call of this process meets a 401 with the first token.
+    Refuse(usize),
+    Cancel(usize, WaiterId),
+    Finish(usize),
+    /// The store fails the process's operation.
+    Fail(usize),
+    /// The store writes, and then reports a failure.
+    FailAfterWriting(usize),
+    /// The process's pause between two tries of the store ends.
+    Wake(usize),
+}
+
+#[derive(Clone)]
+struct Search {
+    world: World,
+    calls: Vec<u32>,
+    cancellations: u32,
+    faults: u32,
+    /// False for a store whose lock is a lease that has run out.
+    lock_excludes: bool,
+    waiting: Vec<(usize, WaiterId)>,
+    cancelled: Vec<WaiterId>,
+    path: Path,
+}
+
+/// Prints itself when a check fails.
+#[derive(Clone, Default)]
+struct Path(Vec<Move>);
+
+impl Drop for Path {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            println!("after {:?}", self.0);
+        }
+    }
+}
+
+impl Search {
+    fn new(calls: &[u32], cancellations: u32, faults: u32) -> Self {
+        Self {
+            world: World::signed_in(calls.len()),
+            calls: calls.into(),
+            cancellations,
+            faults,
+            lock_excludes: true,
+            waiting: Vec::new(),
+            cancelled: Vec::new(),
+            path: Path::default(),
+        }
+    }
+
+    fn moves(&self) -> Vec<Move> {
+        let mut moves = Vec::new();
+        for (index, Process { flow, todo }) in self.world.processes.iter().enumerate() {
+            moves.extend((self.calls[index] > 0).then_some(Move::Refuse(index)));
+            let Some(action) = todo.front() else {
+                moves.extend(flow.poll_timeout().map(|_| Move::Wake(index)));
+                continue;
+            };
+            let locks = matches!(action, Action::Lock(_));
+            if !(locks && self.lock_excludes) || self.world.locks.is_empty() {
+                moves.push(Move::Finish(index));
+            }
+            if self.faults > 0 && (locks || is_swap(action) || matches!(action, Action::Load(_))) {
+                moves.push(Move::Fail(index));
+                moves.extend(is_swap(action).then_some(Move::FailAfterWriting(index)));
+            }
+        }
+        if self.cancellations > 0 {
+            moves.extend(self.waiting.iter().map(|&(index, waiter)| Move::Cancel(index, waiter)));
+        }
+        moves
+    }
+
+    fn make(&mut self, choice: Move) {
+        self.path.0.push(choice);
+        let world = &mut self.world;
+        match choice {
+            Move::Refuse(index) => {
+                self.calls[index] -= 1;
+                self.waiting.push((index, world.start_refusal(index, "Bearer", 1, 0)));
+            }
+            Move::Cancel(index, waiter) => {
+                self.cancellations -= 1;
+                self.cancelled.push(waiter);
+                world.handle(index, Event::cancel(waiter));
+            }
+            Move::Finish(index) => {
+                // The requests of discovery share nothing, so they count as one step.
+                let discovering = |action: &Action| match action {
+                    Action::Fetch { request, .. } => request.method() == "GET",
+                    action => matches!(action, Action::Resolve { .. }),
+                };
+                if world.processes[index].todo.front().is_some_and(discovering) {
+                    world.run_until(index, |action| !discovering(action));
+                } else {
+                    world.step(index);
+                }
+            }
+            Move::Fail(index) | Move::FailAfterWriting(index) => {
+                self.faults -= 1;
+                if let Move::FailAfterWriting(_) = choice {
+                    world.carry_out(index, world.processes[index].todo[0].clone());
+                }
+                world.answer(index, |op| Event::failed(op, "disk full"));
+            }
+            Move::Wake(index) => {
+                world.now = world.now.max(world.processes[index].flow.poll_timeout().unwrap());
+                world.handle(index, Event::tick());
+            }
+        }
+        let over = |waiter| world.answers.contains_key(waiter) || self.cancelled.contains(waiter);
+        self.waiting = self.waiting.iter().filter(|(_, it)| !over(it)).copied().collect();
+    }
+
+    /// Counts the orderings, and checks the end of each.
+    fn explore(mut self, check: &impl Fn(&mut World)) -> u64 {
+        let mut count = 0;
+        let mut moves = self.moves();
+        while let Some(last) = moves.pop() {
+            for choice in moves {
+                let mut branch = self.clone();
+                branch.make(choice);
+                count += branch.explore(check);
+            }
+            self.make(last);
+            moves = self.moves();
+        }
+        let world = &mut self.world;
+        assert_eq!(self.waiting, [], "every waiter is answered");
+        assert!(!self.cancelled.iter().any(|waiter| world.answers.contains_key(waiter)));
+        assert_eq!(world.locks, [], "the lock is released");
+        for &waiter in world.answers.keys() {
+            match world.token(waiter) {
+                Ok(token) => assert!(token.starts_with("access-") && token != "access-1"),
+                Err(error) => assert!(matches!(error, Error::Store(_)), "{error}"),
+            }
+        }
+        check(world);
+        count + 1
+    }
+}
+
+fn holds_the_live_token(world: &World) {
+    assert_eq!(world.stored_refresh_token(), Some(format!("refresh-{}", world.issued)));
+}
+
+fn refreshed_once_at_most(world: &mut World) {
+    assert!(world.refreshes <= 1 && world.reuses == 0 && world.sign_ins.is_empty());
+    holds_the_live_token(world);
+}
+
+#[test]
+fn one_process_refreshes_once_in_every_ordering() {
+    let count = Search::new(&[3], 1, 1).explore(&refreshed_once_at_most);
+    println!("{count} orderings of three calls, a cancellation and a store fault");
+}
+
+#[test]
+fn two_processes_refresh_once_in_every_ordering() {
+    let count = Search::new(&[1, 1], 1, 1).explore(&refreshed_once_at_most);
+    println!("{count} orderings of two processes, a cancellation and a store fault");
+}
+
+#[test]
+fn a_store_that_keeps_failing_loses_no_token_in_any_ordering() {
+    let count = Search::new(&[2], 1, 5).explore(&|world| {
+        let waiter = world.start_refusal(0, "Bearer", 1, 0);
+        world.run(0);
+        assert_eq!(world.token(waiter).unwrap(), "access-2");
+        refreshed_once_at_most(world);
+    });
+    println!("{count} orderings of two calls, a cancellation and five store faults");
+}
+
+#[test]
+fn without_a_working_lock_the_loser_never_erases_the_winner() {
+    let mut search = Search { lock_excludes: false, ..Search::new(&[1, 1], 0, 0) };
+    for process in 0..2 {
+        search.make(Move::Refuse(process));
+        search.world.run_until(process, |action| matches!(action, Action::Lock(_)));
+    }
+    let count = search.explore(&|world| holds_the_live_token(world));
+    println!("{count} orderings of two processes whose lock does not exclude");
+}
