@@ -5,7 +5,7 @@ use core::fmt::Debug;
 
 use self::sealed::Data;
 pub(crate) use self::sealed::{Sealed, Share};
-use crate::{Instant, server};
+use crate::{Instant, client, server};
 
 /// A state machine of this crate, for code that is generic over them.
 ///
@@ -101,6 +101,7 @@ macro_rules! machine {
     };
 }
 
+machine!("client", client::Client, Arc<client::Config>, client::Event, client::Action);
 machine!("connection", server::Connection, Arc<server::Config>, server::Event, server::Action);
 machine!("hub", server::Hub, Arc<server::Config>, server::HubEvent, server::HubAction);
 

@@ -62,6 +62,7 @@ fn start(record: &Record<'_>, config: &str) -> Result<Box<dyn Follow>, Error> {
     }
 
     match &*record.kind {
+        crate::client::Client::KIND => new::<crate::client::Client>(record, config),
         crate::server::Connection::KIND => new::<crate::server::Connection>(record, config),
         crate::server::Hub::KIND => new::<crate::server::Hub>(record, config),
         #[cfg(test)]

@@ -1,0 +1,224 @@
+//! The machine's one door: events in, actions out.
+
+use alloc::collections::VecDeque;
+use alloc::sync::Arc;
+
+use super::cache::Cache;
+use super::call::{Calls, Key};
+use super::connection::{Connection, Phase};
+use super::http::Http;
+use super::ids::Counter;
+use super::input::Inputs;
+use super::pipe::Pipe;
+use super::reconnect::Jitter;
+use super::session::Interests;
+use super::standalone::Standalone;
+use super::tools::Definition;
+use super::{Action, Config, ErrorKind, Event, EventKind, ExchangeId, Fault, Notice, Peer};
+use crate::Instant;
+use crate::time::Timers;
+
+/// Every decision about one server: its era, each call's lifecycle, reconnects, the response cache
+/// and subscriptions. See the [module](super) for how to drive it.
+#[derive(Clone, Debug)]
+pub struct Client {
+    pub(super) config: Arc<Config>,
+    pub(super) now: Instant,
+    pub(super) actions: VecDeque<Action>,
+    pub(super) timers: Timers<Timer>,
+    pub(super) jitter: Jitter,
+    pub(super) calls: Calls,
+    pub(super) inputs: Inputs,
+    pub(super) cache: Cache<Key, Definition>,
+    pub(super) interests: Interests,
+    pub(super) connection: Connection,
+    pub(super) pipe: Option<Pipe>,
+    pub(super) pipe_ids: Counter,
+    pub(super) http: Http,
+    pub(super) standalone: Standalone,
+    pub(super) late: u64,
+}
+
+/// At one instant, timers fire in this order: a call that times out is not also resumed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Timer {
+    Deadline(Key),
+    Wake(Key),
+    Exchange(ExchangeId),
+    Standalone,
+    Pipe,
+    Connection,
+}
+
+/// The sizes of a client's tables.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// The application's calls that have not settled.
+    pub calls: usize,
+    /// Its listens and watches.
+    pub subscriptions: usize,
+    /// The client's own messages in flight, such as a handshake or a cancellation.
+    pub own_calls: usize,
+    /// Ids on the wire that a response is expected for.
+    pub wire_ids: usize,
+    /// Messages that wait for the pipe.
+    pub queued: usize,
+    /// HTTP exchanges, apart from the one in `standing_streams`.
+    pub exchanges: usize,
+    /// The pipe or the GET stream that stays open as long as the connection.
+    pub standing_streams: usize,
+    /// Questions that the application has not answered.
+    pub inputs: usize,
+    /// Resources that listens and watches follow.
+    pub followed_uris: usize,
+    /// Deadlines that are set.
+    pub timers: usize,
+    /// Whether the cache has a fetch or a store request in flight.
+    pub cache_busy: bool,
+    /// Responses and progress that came after their call had settled, ever.
+    pub late_messages: u64,
+}
+
+impl Stats {
+    /// Whether nothing is held but the connection itself.
+    pub fn is_idle(&self) -> bool {
+        Self { standing_streams: 0, late_messages: 0, ..*self } == Self::default()
+    }
+}
+
+impl Client {
+    /// A client that does nothing until [`Event::connect`].
+    pub fn new(config: impl Into<Arc<Config>>) -> Self {
+        let config: Arc<Config> = config.into();
+        Self {
+            now: Instant::ZERO,
+            actions: VecDeque::new(),
+            timers: Timers::default(),
+            jitter: Jitter::new(config.seed),
+            calls: Calls::default(),
+            inputs: Inputs::default(),
+            cache: Cache::new(&config.cache),
+            interests: Interests::default(),
+            connection: Connection::new(&config),
+            pipe: None,
+            pipe_ids: Counter::default(),
+            http: Http::default(),
+            standalone: Standalone::default(),
+            late: 0,
+            config,
+        }
+    }
+
+    /// Fires the deadlines that `now` has passed, and then applies `event`.
+    pub fn handle(&mut self, now: Instant, event: Event) {
+        self.now = self.now.max(now);
+        self.fire_timers();
+        self.apply(event.0);
+        self.catch_up();
+    }
+
+    /// Takes the next action. The actions do not depend on when they are taken.
+    pub fn poll_action(&mut self) -> Option<Action> {
+        self.actions.pop_front()
+    }
+
+    /// When to report [`Event::tick`], if nothing else happens first.
+    pub fn poll_timeout(&self) -> Option<Instant> {
+        let store = self.cache.poll_timeout().filter(|_| !self.is_closed());
+        self.timers.next().into_iter().chain(store).min()
+    }
+
+    /// The server, while the client is connected.
+    pub fn peer(&self) -> Option<&Arc<Peer>> {
+        self.connection.peer.as_ref().filter(|_| self.connection.is_ready())
+    }
+
+    /// The sizes of the tables, for finding leaks.
+    pub fn stats(&self) -> Stats {
+        let standing = usize::from(self.standalone.exchange().or(self.http.sse_stream).is_some());
+        Stats {
+            calls: self.calls.plain,
+            subscriptions: self.calls.subscriptions,
+            own_calls: self.calls.own,
+            wire_ids: self.calls.by_wire.len(),
+            queued: self.pipe.as_ref().map_or(0, |pipe| pipe.outbox.len()),
+            exchanges: self.http.exchanges.len() - standing,
+            standing_streams: standing + usize::from(self.pipe.is_some()),
+            inputs: self.inputs.len(),
+            followed_uris: self.interests.followed.len(),
+            timers: self.timers.len(),
+            cache_busy: !self.cache.is_idle(),
+            late_messages: self.late,
+        }
+    }
+
+    fn is_closed(&self) -> bool {
+        matches!(self.connection.phase, Phase::Closed)
+    }
+
+    fn fire_timers(&mut self) {
+        self.cache.handle_timeout(self.now);
+        // Counted, because with delays of zero the timers could set each other without end.
+        for _ in 0..self.timers.len() {
+            let Some((_, timer)) = self.timers.pop_due(self.now) else { break };
+            match timer {
+                Timer::Deadline(key) => self.time_out(key),
+                Timer::Wake(key) => self.wake(key),
+                Timer::Exchange(id) => self.exchange_overdue(id),
+                Timer::Standalone => self.open_standalone(),
+                Timer::Pipe => self.pipe_overdue(),
+                Timer::Connection => self.connection.deadline = None,
+            }
+        }
+        self.catch_up();
+    }
+
+    fn apply(&mut self, event: EventKind) {
+        match event {
+            EventKind::Tick => {}
+            EventKind::Connect => self.connect(),
+            EventKind::Close => self.close(),
+            EventKind::Call { call, request } => self.start_call(call, request),
+            EventKind::Listen { call, filter, timeout } => self.listen(call, *filter, timeout),
+            EventKind::Watch { call, filter, timeout } => self.watch(call, *filter, timeout),
+            EventKind::Next { call } => self.next_update(call),
+            EventKind::Cancel { call } => self.settle(Key::App(call), Err(ErrorKind::Cancelled)),
+            EventKind::Answer { input, answer } => self.answer(input, answer),
+            EventKind::OpenFailed { pipe, error } => self.open_failed(pipe, error),
+            EventKind::Read { pipe, bytes } => self.read(pipe, bytes),
+            EventKind::Written { pipe } => self.written(pipe),
+            EventKind::PipeEnded { pipe, error } => self.pipe_ended(pipe, error),
+            EventKind::Stderr { pipe, bytes } => self.stderr(pipe, &bytes),
+            EventKind::Exited { pipe, status } => self.exited(pipe, status),
+            EventKind::Head { exchange, head } => self.head(exchange, &head),
+            EventKind::Body { exchange, bytes } => self.body(exchange, bytes),
+            EventKind::End { exchange } => self.end(exchange),
+            EventKind::Failed { exchange, sent, error } => {
+                self.exchange_failed(exchange, sent, ErrorKind::Transport(error));
+            }
+            EventKind::Authorized { exchange } => self.authorized(exchange),
+            EventKind::AuthorizationFailed { exchange, error } => {
+                self.exchange_failed(exchange, false, ErrorKind::Authorization(error));
+            }
+            EventKind::UserChanged { partition } => {
+                self.cache.change_credentials(partition.as_deref());
+            }
+            EventKind::Store(answer) => self.cache.handle_answer(self.now, answer),
+        }
+    }
+
+    /// Does what the last message or event has made possible. Running this after each message, and
+    /// not after each read, makes the actions the same however the bytes were cut.
+    pub(super) fn catch_up(&mut self) {
+        while !self.is_closed() && (self.poll_cache() || self.advance_phase() || self.flush()) {}
+    }
+
+    pub(super) fn notice(&mut self, notice: Notice) {
+        self.actions.push_back(Action::Notice(notice));
+    }
+
+    pub(super) fn fault(&mut self, fault: Fault) {
+        self.notice(Notice::Fault(fault));
+    }
+}
