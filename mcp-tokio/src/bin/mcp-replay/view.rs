@@ -1,0 +1,142 @@
+//! Prints rows. Much of their text comes from a peer, and must stay text in a terminal or a diagram.
+
+use std::collections::HashSet;
+use std::fmt::Write as _;
+use std::io::{self, Write};
+
+use crate::row::{Row, Way};
+
+/// Events and actions that face the transport, and not the application.
+const TRANSPORT: [&str; 19] = [
+    "abort",
+    "begin",
+    "body",
+    "broken",
+    "disconnected",
+    "end",
+    "exited",
+    "failed",
+    "head",
+    "http",
+    "input_ended",
+    "pipe_ended",
+    "read",
+    "request",
+    "respond",
+    "send",
+    "stderr",
+    "stop",
+    "write",
+];
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Style {
+    Timeline,
+    Mermaid,
+}
+
+#[derive(Debug)]
+pub(crate) struct View {
+    style: Style,
+    full: bool,
+    is_empty: bool,
+    /// The machines that have a lane in the diagram and are still running.
+    lanes: HashSet<u64>,
+}
+
+impl View {
+    pub(crate) fn new(style: Style, full: bool) -> Self {
+        Self { style, full, is_empty: true, lanes: HashSet::new() }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.is_empty
+    }
+
+    pub(crate) fn show(&mut self, out: &mut impl Write, row: &Row) -> io::Result<()> {
+        let first = std::mem::take(&mut self.is_empty);
+        match self.style {
+            Style::Timeline => {
+                if first {
+                    writeln!(out, "  line      seconds  machine")?;
+                }
+                self.timeline(out, row)
+            }
+            Style::Mermaid => {
+                if first {
+                    writeln!(out, "sequenceDiagram\n    participant application")?;
+                }
+                self.mermaid(out, row)
+            }
+        }
+    }
+
+    fn timeline(&self, out: &mut impl Write, row: &Row) -> io::Result<()> {
+        let arrow = match row.way {
+            Way::In => "<-",
+            Way::Out => "->",
+            Way::Gap | Way::End => "--",
+        };
+        let machine = printable(&format!("{} {}", row.kind, row.machine));
+        let (line, at, text) = (row.line, row.at.as_secs_f64(), self.text(row, 140));
+        writeln!(out, "{line:>6} {at:>12.6}  {machine:<14} {arrow} {}", printable(&text))
+    }
+
+    fn mermaid(&mut self, out: &mut impl Write, row: &Row) -> io::Result<()> {
+        let other = match (&*row.kind, &*row.name) {
+            _ if row.way == Way::End => {
+                self.lanes.remove(&row.machine);
+                return Ok(());
+            }
+            // Credit says little, and a connection's own rows show what it and the hub said.
+            (_, "written" | "sent") | ("hub", "message" | "deliver" | "gone") => return Ok(()),
+            (_, "read") if row.parts.is_empty() => return Ok(()),
+            (_, name) if name.starts_with("hub ") => "hub",
+            (_, name) if TRANSPORT.contains(&name) => "network",
+            _ => "application",
+        };
+        let lane = if *row.kind == *"hub" { "hub".into() } else { format!("m{}", row.machine) };
+        if lane != "hub" && self.lanes.insert(row.machine) {
+            writeln!(out, "    participant {lane} as {} {}", entities(&row.kind), row.machine)?;
+        }
+        let text = entities(&self.text(row, 70));
+        match row.way {
+            Way::In if row.name != "tick" => writeln!(out, "    {other}->>{lane}: {text}"),
+            Way::Out => writeln!(out, "    {lane}->>{other}: {text}"),
+            _ => writeln!(out, "    Note over {lane}: {text} at {:.3} s", row.at.as_secs_f64()),
+        }
+    }
+
+    fn text(&self, row: &Row, width: usize) -> String {
+        let mut text = format!("{} {}", row.name, row.details()).trim_end().to_owned();
+        if self.full {
+            text.extend(row.field("headers").map(|headers| format!(" | {headers}")));
+        } else if let Some((end, _)) = text.char_indices().nth(width) {
+            text.replace_range(end.., "…");
+        }
+        text
+    }
+}
+
+/// Spells out the characters that could move a terminal's cursor or reorder its line.
+pub(crate) fn printable(text: &str) -> String {
+    text.chars().fold(String::new(), |mut shown, c| {
+        match c {
+            '"' | '\'' | '\\' => shown.push(c),
+            _ => shown.extend(c.escape_debug()),
+        }
+        shown
+    })
+}
+
+/// Writes all that could be Mermaid's syntax, HTML or Markdown as numbered entities.
+fn entities(text: &str) -> String {
+    printable(text).chars().fold(String::new(), |mut safe, c| {
+        if c.is_alphanumeric() || " .,/=_-{}…".contains(c) {
+            safe.push(c);
+        } else {
+            let _ = write!(safe, "#{};", u32::from(c));
+        }
+        safe
+    })
+}
