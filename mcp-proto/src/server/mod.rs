@@ -7,6 +7,7 @@
 mod action;
 mod allow;
 mod binding;
+mod catalog;
 mod config;
 mod connection;
 mod event;
@@ -15,8 +16,10 @@ mod ids;
 mod request;
 mod response;
 mod route;
+mod seal;
 
 pub use action::{Action, Notice};
+pub use catalog::{Catalog, CatalogError, Definition, DefinitionKind, Routed};
 pub use config::{Config, Limits, Timeouts};
 pub use connection::{Connection, Stats};
 pub use event::Event;
@@ -25,6 +28,7 @@ pub use ids::{ConnectionId, DispatchId, ExchangeId, Principal};
 pub use request::{Reply, Request};
 pub use response::{HttpResponse, Refusal};
 pub use route::{Checked, HttpRequest, NewSession, Route};
+pub use seal::{Seal, SealError};
 
 #[allow(unused_imports, reason = "for the simulator")]
 pub(crate) use {

@@ -1,0 +1,187 @@
+//! `requestState` that a client can carry but not forge, lend or reuse elsewhere.
+
+use alloc::{borrow::Cow, collections::BTreeMap, string::String, sync::Arc, vec::Vec};
+use core::{fmt, time::Duration};
+
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use hmac_sha256::{HMAC, Hash};
+use serde_json::Value;
+
+use super::Request;
+use crate::model::InputRequiredResult;
+use crate::wire::{Json, Object, ObjectWriter, RpcError, meta};
+
+/// The format's version. After it comes Base64 of the expiry, the state and the tag.
+const PREFIX: &str = "1.";
+const ANSWERS: &str = "inputResponses";
+const STATE: &str = "requestState";
+/// The params that differ between the rounds of one request.
+const PER_ROUND: [&str; 3] = [meta::KEY, ANSWERS, STATE];
+
+/// Seals state to a principal, a request and an expiry, with HMAC-SHA-256.
+///
+/// Sealed state is not secret: the client can read it. Until it expires, the same principal can
+/// present it again with the same request.
+#[derive(Clone)]
+pub struct Seal {
+    key: [u8; 32],
+    also_accepted: Arc<[[u8; 32]]>,
+    lifetime: Duration,
+}
+
+/// Why state was refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum SealError {
+    /// It was changed, or sealed with another key, for another principal or for another request.
+    #[error("requestState was not issued for this request; start the request again")]
+    Invalid,
+    /// Its lifetime is over.
+    #[error("requestState has expired; start the request again")]
+    Expired,
+}
+
+impl From<SealError> for RpcError {
+    fn from(error: SealError) -> Self {
+        Self::invalid_params(alloc::format!("{error}"))
+    }
+}
+
+impl Seal {
+    /// Seals with `key`, which must be random and secret. Replicas need the same one.
+    pub fn new(key: [u8; 32]) -> Self {
+        Self { key, also_accepted: Arc::default(), lifetime: Duration::from_secs(15 * 60) }
+    }
+
+    /// Also opens what `key` sealed.
+    ///
+    /// To rotate keys, make every replica accept the new key, then seal with it and accept the
+    /// old one, and drop that after one lifetime.
+    #[must_use]
+    pub fn accept(mut self, key: [u8; 32]) -> Self {
+        self.also_accepted = self.also_accepted.iter().copied().chain([key]).collect();
+        self
+    }
+
+    /// How long a client has for each round. The default is 15 minutes.
+    #[must_use]
+    pub fn lifetime(self, lifetime: Duration) -> Self {
+        Self { lifetime, ..self }
+    }
+
+    /// Prepares a handler's need for input for the client. `request` is what [`open`](Self::open)
+    /// gave, and `now` is the time since the Unix epoch.
+    ///
+    /// The handler's state and all answers so far are sealed together. With neither there is no
+    /// `requestState`, so a single question works across replicas that share no key.
+    pub fn seal(
+        &self,
+        request: &Request,
+        now: Duration,
+        mut need: InputRequiredResult,
+    ) -> InputRequiredResult {
+        let params = request.params();
+        let state = need.request_state.take().map(Cow::Owned).or_else(|| request.request_state());
+        let answers = params.object(ANSWERS).unwrap_or_default();
+        if state.is_some() || !answers.is_empty() || need.input_requests.is_none() {
+            // An answer to a question that is asked again no longer counts.
+            let asked = need.input_requests.iter().flat_map(|requests| requests.keys());
+            let asked: Vec<_> = asked.map(String::as_str).collect();
+            let answers = ObjectWriter::new().members(&answers, &asked).finish();
+            let round = with_round(ObjectWriter::new(), &answers, state.as_deref());
+            need.request_state = Some(self.sign(request, now, round.as_bytes()));
+        }
+        need
+    }
+
+    /// The request as a handler should see it: `requestState` is the handler's own again, and
+    /// `inputResponses` has the answers of every round.
+    pub fn open(&self, request: &Request, now: Duration) -> Result<Request, SealError> {
+        let params = request.params();
+        if !params.has(STATE) {
+            return Ok(request.clone());
+        }
+        let verified = params.text(STATE).and_then(|sealed| self.verify(request, &sealed));
+        let (expiry, round) = verified.ok_or(SealError::Invalid)?;
+        if now >= expiry {
+            return Err(SealError::Expired);
+        }
+        // What is sealed comes last and so counts: a handler may have acted on it.
+        let answers = [params, &round].map(|it| it.object(ANSWERS).unwrap_or_default());
+        let answers: BTreeMap<_, _> = answers.iter().flat_map(Object::iter).collect();
+        let answers = answers.iter().fold(ObjectWriter::new(), |all, (key, it)| all.json(key, it));
+        let lasting = ObjectWriter::new().members(params, &[ANSWERS, STATE]);
+        let params = with_round(lasting, &answers.finish(), round.text(STATE).as_deref());
+        Ok(request.clone().with_params(params))
+    }
+
+    fn sign(&self, request: &Request, now: Duration, state: &[u8]) -> String {
+        let expiry = now.saturating_add(self.lifetime).as_millis().try_into().unwrap_or(u64::MAX);
+        let mut body = [&expiry.to_be_bytes(), state].concat();
+        body.extend(mac(&self.key, &fingerprint(request), &body).finalize());
+        let mut sealed = String::from(PREFIX);
+        BASE64_URL_SAFE_NO_PAD.encode_string(body, &mut sealed);
+        sealed
+    }
+
+    fn verify(&self, request: &Request, sealed: &str) -> Option<(Duration, Object)> {
+        let bytes = BASE64_URL_SAFE_NO_PAD.decode(sealed.strip_prefix(PREFIX)?).ok()?;
+        let (body, tag) = bytes.split_last_chunk()?;
+        let (expiry, state) = body.split_first_chunk()?;
+        let fingerprint = fingerprint(request);
+        let mut keys = [&self.key].into_iter().chain(&*self.also_accepted);
+        keys.find(|key| mac(key, &fingerprint, body).finalize_verify(tag))?;
+        Some((
+            Duration::from_millis(u64::from_be_bytes(*expiry)),
+            Object::parse(state.to_vec()).ok()?,
+        ))
+    }
+}
+
+impl Request {
+    /// The client's answer to the input request `key`.
+    pub fn input_response(&self, key: &str) -> Option<Json> {
+        self.params().object(ANSWERS)?.get(key)
+    }
+
+    /// The `requestState`. Until a [`Seal`] has opened the request, it is the client's word.
+    pub fn request_state(&self) -> Option<Cow<'_, str>> {
+        self.params().text(STATE)
+    }
+}
+
+impl fmt::Debug for Seal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Seal").field("lifetime", &self.lifetime).finish_non_exhaustive()
+    }
+}
+
+fn with_round(writer: ObjectWriter, answers: &Object, state: Option<&str>) -> Object {
+    let writer = writer.json(ANSWERS, answers.as_json());
+    state.into_iter().fold(writer, |writer, state| writer.string(STATE, state)).finish()
+}
+
+fn mac(key: &[u8; 32], fingerprint: &[u8; 32], body: &[u8]) -> HMAC {
+    let mut mac = HMAC::new(key);
+    mac.update(PREFIX);
+    mac.update(fingerprint);
+    mac.update(body);
+    mac
+}
+
+/// Identifies who asks for what, however the client orders and spaces its JSON in each round.
+fn fingerprint(request: &Request) -> [u8; 32] {
+    let lasting = request.params().iter().filter(|(key, _)| !PER_ROUND.contains(&&**key));
+    let params = lasting.map(|(key, json)| {
+        // A number that is out of range for `Value` is bound by its spelling.
+        let value = json.decode::<Value>().map_err(|_| alloc::format!("{json}"));
+        (key, serde_json::json!(value))
+    });
+    let principal = request.principal().map(|principal| principal.as_str());
+    let mut all = serde_json::json!([principal, request.method(), params.collect::<Value>()]);
+    all.sort_all_objects();
+    Hash::hash(alloc::format!("{all}").as_bytes())
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,110 @@
+use alloc::{format, string::String, sync::Arc};
+use core::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::{Seal, SealError};
+use crate::model::{InputRequiredResult, ListRootsRequest};
+use crate::server::Request;
+use crate::wire::{Object, ObjectWriter};
+
+const NOW: Duration = Duration::from_secs(1_800_000_000);
+const PAY: &str = r#"{"name":"pay","arguments":{"to":"ann","sum":5}}"#;
+
+fn request(principal: Option<&str>, method: &str, params: &'static str) -> Request {
+    let mut request = Request::new(method, Object::parse(params).unwrap());
+    Arc::make_mut(&mut request.0).principal = principal.map(Into::into);
+    request
+}
+
+fn pay() -> Request {
+    request(Some("bob"), "tools/call", PAY)
+}
+
+fn retry(request: Request, state: &str, answers: Value) -> Request {
+    let params = ObjectWriter::new().members(request.params(), &[]).string("requestState", state);
+    request.with_params(params.json("inputResponses", &answers.into()).finish())
+}
+
+fn ask(key: &str) -> InputRequiredResult {
+    InputRequiredResult::new().request(key, ListRootsRequest::new())
+}
+
+fn sealed(seal: &Seal) -> String {
+    seal.seal(&pay(), NOW, ask("a").request_state("quote")).request_state.unwrap()
+}
+
+fn open(seal: &Seal, request: Request, now: Duration, state: &str) -> Result<String, SealError> {
+    Ok(seal.open(&retry(request, state, json!({})), now)?.request_state().unwrap().into())
+}
+
+#[test]
+fn state_is_sealed_to_the_principal_the_request_and_an_expiry() {
+    let seal = Seal::new([1; 32]).lifetime(Duration::from_secs(60));
+    let state = sealed(&seal);
+    assert_eq!(open(&seal, pay(), NOW + Duration::from_millis(59_999), &state).unwrap(), "quote");
+    assert_eq!(open(&seal, pay(), NOW + Duration::from_secs(60), &state), Err(SealError::Expired));
+    for other in [
+        request(Some("eve"), "tools/call", PAY),
+        request(None, "tools/call", PAY),
+        request(Some("bob"), "prompts/get", PAY),
+        request(Some("bob"), "tools/call", r#"{"name":"buy","arguments":{"to":"ann","sum":5}}"#),
+        request(Some("bob"), "tools/call", r#"{"name":"pay","arguments":{"to":"ann","sum":6}}"#),
+    ] {
+        assert_eq!(open(&seal, other, NOW, &state), Err(SealError::Invalid));
+    }
+}
+
+#[test]
+fn a_retry_may_spell_its_json_differently() {
+    let seal = Seal::new([1; 32]);
+    let respelled = r#"{"_meta":{"a":1}, "arguments":{"sum":5, "to":"\u0061nn"}, "name":"pay"}"#;
+    let respelled = request(Some("bob"), "tools/call", respelled);
+    assert_eq!(open(&seal, respelled, NOW, &sealed(&seal)).unwrap(), "quote");
+}
+
+#[test]
+fn any_change_to_the_state_is_refused() {
+    let seal = Seal::new([1; 32]);
+    let state = sealed(&seal);
+    for at in 0..state.len() {
+        let other = if &state[at..=at] == "A" { "B" } else { "A" };
+        for changed in [format!("{}{other}{}", &state[..at], &state[at + 1..]), state[..at].into()]
+        {
+            assert_eq!(open(&seal, pay(), NOW, &changed), Err(SealError::Invalid), "{changed}");
+        }
+    }
+}
+
+#[test]
+fn replicas_share_keys_and_rotate_them() {
+    let (old, new) = (Seal::new([1; 32]), Seal::new([2; 32]));
+    let between = new.clone().accept([1; 32]);
+    assert_eq!(open(&between, pay(), NOW, &sealed(&old)).unwrap(), "quote");
+    assert_eq!(open(&new, pay(), NOW, &sealed(&between)).unwrap(), "quote");
+    assert_eq!(open(&new, pay(), NOW, &sealed(&old)), Err(SealError::Invalid));
+    assert_eq!(format!("{between:?}"), "Seal { lifetime: 900s, .. }");
+}
+
+#[test]
+fn earlier_answers_are_carried_and_stand_until_they_are_asked_again() {
+    let seal = Seal::new([1; 32]);
+    assert_eq!(seal.seal(&pay(), NOW, ask("a")).request_state, None);
+
+    let round = |request: &Request, key, answers| {
+        let state = seal.seal(request, NOW, ask(key).request_state("s")).request_state.unwrap();
+        seal.open(&retry(pay(), &state, answers), NOW).unwrap()
+    };
+    let answers = |request: &Request| request.params().field::<Value>("inputResponses").unwrap();
+    let second = round(&pay(), "a", json!({"a": 1}));
+    let third = round(&second, "b", json!({"a": 2, "b": 3}));
+    assert_eq!(answers(&third), Some(json!({"a": 1, "b": 3})));
+    assert_eq!(answers(&round(&third, "a", json!({"a": 4}))), Some(json!({"a": 4, "b": 3})));
+}
+
+/// State in flight must outlive an upgrade of the server.
+#[test]
+fn the_format_stays_readable() {
+    let state = "1.AAABoxhqC6B7ImlucHV0UmVzcG9uc2VzIjp7fSwicmVxdWVzdFN0YXRlIjoicXVvdGUifZb6QVkpNwZ-g9CWV0NxTXGhIjua7YdlIFNLLxuhEw_W";
+    assert_eq!(open(&Seal::new([1; 32]), pay(), NOW, state).unwrap(), "quote");
+}
