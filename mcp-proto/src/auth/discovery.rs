@@ -165,18 +165,18 @@ impl Discovery {
 
     fn read_resource(&self, document: &Document) -> Result<Resource, Error> {
         let id = document.required("resource")?;
-        let claimed = Link::parse(RESOURCE, "resource", id)?;
+        let claimed = Link::parse(RESOURCE, "resource", &id)?;
         if !contains(&claimed.url, &self.endpoint.url) {
             let (claimed, endpoint) = (claimed.shown(), self.endpoint.shown());
             let problem = format!("is {claimed}, which does not cover {endpoint}");
             return Err(document.invalid("resource", problem));
         }
         let issuers = document.list("authorization_servers")?;
-        let preferred = issuers.iter().find(|&&it| Some(it) == self.preferred_issuer.as_deref());
+        let preferred = issuers.iter().find(|&it| Some(it) == self.preferred_issuer.as_ref());
         let issuer = preferred.or(issuers.first());
         Ok(Resource {
-            id: id.into(),
-            issuer: (*issuer.ok_or_else(|| document.missing("authorization_servers"))?).into(),
+            id,
+            issuer: issuer.cloned().ok_or_else(|| document.missing("authorization_servers"))?,
             scopes: document.scopes("scopes_supported")?,
             metadata: self.hint.clone(),
         })
@@ -186,18 +186,17 @@ impl Discovery {
 fn read_server(document: &Document, resource: Resource) -> Result<Box<Authority>, Error> {
     let issuer = document.required("issuer")?;
     if issuer != resource.issuer {
-        let problem = format!("is {}, not {}", excerpt(issuer), excerpt(&resource.issuer));
+        let problem = format!("is {}, not {}", excerpt(&issuer), excerpt(&resource.issuer));
         return Err(document.invalid("issuer", problem));
     }
     let token_endpoint = document.link("token_endpoint")?;
-    let auth_methods = document.list("token_endpoint_auth_methods_supported")?;
     Ok(Box::new(Authority {
         resource,
         authorization_endpoint: document.link("authorization_endpoint")?,
         token_endpoint: token_endpoint.ok_or_else(|| document.missing("token_endpoint"))?,
         registration_endpoint: document.link("registration_endpoint")?,
-        auth_methods: auth_methods.into_iter().map(String::from).collect(),
-        supports_pkce: document.list("code_challenge_methods_supported")?.contains(&"S256"),
+        auth_methods: document.list("token_endpoint_auth_methods_supported")?,
+        supports_pkce: document.list("code_challenge_methods_supported")?.contains(&"S256".into()),
         supports_metadata_documents: document.flag("client_id_metadata_document_supported")?,
         supports_offline_access: document.scopes("scopes_supported")?.contains("offline_access"),
         sends_iss: document.flag("authorization_response_iss_parameter_supported")?,

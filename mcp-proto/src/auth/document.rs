@@ -4,19 +4,21 @@ use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 
-use serde_json::{Map, Value};
+use bytes::Bytes;
+use serde::de::DeserializeOwned;
 
 use super::address::Link;
 use super::{Error, Response, Scopes, Secret};
+use crate::wire::Object;
 
 pub(super) struct Document {
     name: &'static str,
-    fields: Map<String, Value>,
+    fields: Object,
 }
 
 impl Document {
-    pub(super) fn parse(name: &'static str, body: &[u8]) -> Option<Self> {
-        Some(Self { name, fields: serde_json::from_slice(body).ok()? })
+    pub(super) fn parse(name: &'static str, body: &Bytes) -> Option<Self> {
+        Some(Self { name, fields: Object::parse(body.clone()).ok()? })
     }
 
     /// Reads the answer to a POST that asked for `what` and carried the secrets `sent`.
@@ -31,15 +33,18 @@ impl Document {
             return Err(failed(""));
         }
         let document = Self::parse(name, &response.body).ok_or_else(|| failed(", not JSON"))?;
-        let text = |field| document.get(field).and_then(Value::as_str).filter(|it| !it.is_empty());
+        let text = |field| document.text(field).ok().flatten();
         // Some servers send errors with status 200.
-        match text("error") {
+        match text("error").as_deref() {
             Some("server_error" | "temporarily_unavailable" | "slow_down") => {
                 Err(failed(", try again later"))
             }
-            Some(code) => {
-                Err(Error::refused(what, code, text("error_description").unwrap_or(""), sent))
-            }
+            Some(code) => Err(Error::refused(
+                what,
+                code,
+                &text("error_description").unwrap_or_default(),
+                sent,
+            )),
             None if response.is_success() => Ok(document),
             None => Err(failed("")),
         }
@@ -53,48 +58,49 @@ impl Document {
         self.invalid(field, "is missing")
     }
 
-    fn get(&self, field: &str) -> Option<&Value> {
-        self.fields.get(field).filter(|value| !value.is_null())
+    /// Null counts as absent.
+    fn get<T: DeserializeOwned>(
+        &self,
+        field: &'static str,
+        kind: &str,
+    ) -> Result<Option<T>, Error> {
+        let value = self.fields.field::<Option<T>>(field).map(Option::flatten);
+        value.map_err(|_| self.invalid(field, format!("is not {kind}")))
     }
 
-    /// An empty string counts as none.
-    pub(super) fn text(&self, field: &'static str) -> Result<Option<&str>, Error> {
-        let Some(value) = self.get(field) else { return Ok(None) };
-        let text = value.as_str().ok_or_else(|| self.invalid(field, "is not a string"))?;
-        Ok(Some(text).filter(|text| !text.is_empty()))
+    /// An empty string counts as absent.
+    pub(super) fn text(&self, field: &'static str) -> Result<Option<String>, Error> {
+        Ok(self.get::<String>(field, "a string")?.filter(|text| !text.is_empty()))
     }
 
-    pub(super) fn required(&self, field: &'static str) -> Result<&str, Error> {
+    pub(super) fn required(&self, field: &'static str) -> Result<String, Error> {
         self.text(field)?.ok_or_else(|| self.missing(field))
     }
 
     pub(super) fn link(&self, field: &'static str) -> Result<Option<Link>, Error> {
-        self.text(field)?.map(|text| Link::parse(self.name, field, text)).transpose()
+        self.text(field)?.map(|text| Link::parse(self.name, field, &text)).transpose()
     }
 
-    pub(super) fn list(&self, field: &'static str) -> Result<Vec<&str>, Error> {
-        let Some(value) = self.get(field) else { return Ok(Vec::new()) };
-        let items = value.as_array().and_then(|items| items.iter().map(Value::as_str).collect());
-        items.ok_or_else(|| self.invalid(field, "is not a list of strings"))
+    pub(super) fn list(&self, field: &'static str) -> Result<Vec<String>, Error> {
+        Ok(self.get(field, "a list of strings")?.unwrap_or_default())
     }
 
     /// Scopes as a list or as one string; servers use both for the same field.
     pub(super) fn scopes(&self, field: &'static str) -> Result<Scopes, Error> {
-        match self.get(field) {
-            Some(Value::String(names)) => Ok(names.as_str().into()),
-            _ => Ok(self.list(field)?.into_iter().collect()),
+        match self.fields.text(field) {
+            Some(names) => Ok(names.as_ref().into()),
+            None => Ok(self.list(field)?.iter().map(String::as_str).collect()),
         }
     }
 
     pub(super) fn flag(&self, field: &'static str) -> Result<bool, Error> {
-        let flag = self.get(field).map_or(Some(false), Value::as_bool);
-        flag.ok_or_else(|| self.invalid(field, "is not true or false"))
+        Ok(self.get(field, "true or false")?.unwrap_or(false))
     }
 
     /// A positive number, perhaps in quotes. Anything else means "no limit known".
     pub(super) fn seconds(&self, field: &str) -> Option<u64> {
-        let value = self.get(field)?;
-        let number = value.as_f64().or_else(|| value.as_str()?.parse().ok())?;
+        let quoted = || self.fields.text(field)?.parse().ok();
+        let number: f64 = self.fields.field(field).ok().flatten().or_else(quoted)?;
         Some(number as u64).filter(|&seconds| seconds > 0)
     }
 }

@@ -93,19 +93,22 @@ impl Registration {
         const METHOD: &str = "token_endpoint_auth_method";
         let name = "the registration response";
         let document = Document::answer(name, "to register the client", (link, &[]), response)?;
-        let authentication = match (document.text(METHOD)?, document.text("client_secret")?) {
-            (Some(NONE), _) | (None, None) => Authentication::None,
-            (Some(BASIC | POST), None) => return Err(document.missing("client_secret")),
-            (Some(method @ (BASIC | POST)), Some(secret)) => {
-                Authentication::named(method, secret.into())
-            }
-            (None, Some(secret)) => Authentication::with_secret(secret.into(), authority),
-            (Some(_), _) => return Err(document.invalid(METHOD, "is not one that was asked for")),
-        };
+        let authentication =
+            match (document.text(METHOD)?.as_deref(), document.text("client_secret")?) {
+                (Some(NONE), _) | (None, None) => Authentication::None,
+                (Some(BASIC | POST), None) => return Err(document.missing("client_secret")),
+                (Some(method @ (BASIC | POST)), Some(secret)) => {
+                    Authentication::named(method, secret.into())
+                }
+                (None, Some(secret)) => Authentication::with_secret(secret.into(), authority),
+                (Some(_), _) => {
+                    return Err(document.invalid(METHOD, "is not one that was asked for"));
+                }
+            };
         Ok(Self {
             issuer: authority.resource.issuer.clone(),
             redirect_uri: redirect_uri.into(),
-            client: Client { id: document.required("client_id")?.into(), authentication },
+            client: Client { id: document.required("client_id")?, authentication },
             expires_at: document.seconds("client_secret_expires_at"),
         })
     }

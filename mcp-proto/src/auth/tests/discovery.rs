@@ -59,6 +59,15 @@ fn missing_metadata_is_reported_with_every_address_tried() {
 }
 
 #[test]
+fn a_field_that_is_not_used_is_not_even_decoded() {
+    let mut world = World::new(user());
+    let page = server_metadata(ISSUER).to_string();
+    let nested = format!(r#"{{"x":{}{},"#, "[".repeat(100_000), "]".repeat(100_000));
+    world.serve(SERVER_METADATA, Response::new(200, page.replacen('{', &nested, 1)));
+    assert_eq!(world.refuse("Bearer", 0).unwrap(), "access-1");
+}
+
+#[test]
 fn an_outage_is_no_reason_to_look_elsewhere() {
     let mut world = World::new(user());
     world.serve(RESOURCE_METADATA, Response::new(503, ""));

@@ -122,8 +122,10 @@ impl Search {
                 world.handle(index, Event::tick());
             }
         }
-        let over = |waiter| world.answers.contains_key(waiter) || self.cancelled.contains(waiter);
-        self.waiting = self.waiting.iter().filter(|(_, it)| !over(it)).copied().collect();
+        let over = |waiter: &WaiterId| {
+            world.answers.contains_key(waiter) || self.cancelled.contains(waiter)
+        };
+        self.waiting.retain(|(_, waiter)| !over(waiter));
     }
 
     /// Counts the orderings, and checks the end of each.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::prelude::rust_2024::*;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{format, vec};
+use std::{format, panic, vec};
 
 use serde_json::{Value, json};
 
