@@ -1,0 +1,240 @@
+//! The task that runs a [`Flow`]. It outlives its callers until the flow is idle, so a refresh that
+//! has begun is always saved.
+
+use std::collections::HashMap;
+use std::io;
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use bytes::Bytes;
+use http::HeaderValue;
+use http::header::LOCATION;
+use mcp_proto::auth::{
+    Action, Ambient, Challenge, Credentials, Error, Event, Flow, OpId, Request, Response, WaiterId,
+};
+use mcp_tokio::trace::Clock;
+use ring::rand::SystemRandom;
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::{AbortHandle, JoinSet};
+use tokio::time::sleep_until;
+
+use super::fetch::fetch;
+use super::loopback::AnyUserAgent;
+use super::store::AnyStore;
+use super::{SigningKey, StoreLock, unix_time};
+use crate::client::{self, Authorizer, Authorizing, BoxError, HttpService};
+
+/// What carries out the flow's actions.
+#[derive(Clone)]
+pub(super) struct Tools {
+    pub(super) http: HttpService,
+    pub(super) store: Arc<dyn AnyStore>,
+    pub(super) store_key: Arc<str>,
+    pub(super) user_agent: Option<Arc<dyn AnyUserAgent>>,
+    pub(super) key: Option<Arc<SigningKey>>,
+}
+
+type Answer = oneshot::Sender<Result<Credentials, Error>>;
+
+enum Command {
+    Wait(WaiterId, Event, Answer),
+    Cancel(WaiterId),
+}
+
+pub(super) struct Handle {
+    commands: mpsc::UnboundedSender<Command>,
+    next_waiter: AtomicU64,
+}
+
+pub(super) fn spawn(flow: Flow, tools: Tools) -> Handle {
+    let (commands, receiver) = mpsc::unbounded_channel();
+    let driver = Driver {
+        flow,
+        tools,
+        waiters: HashMap::new(),
+        tasks: JoinSet::new(),
+        running: HashMap::new(),
+        locks: HashMap::new(),
+    };
+    tokio::spawn(driver.run(receiver));
+    Handle { commands, next_waiter: AtomicU64::new(0) }
+}
+
+impl Authorizer for Handle {
+    fn credentials(&self) -> Authorizing<'_> {
+        Box::pin(self.wait(Event::request))
+    }
+
+    fn challenged(&self, refusal: client::Challenge) -> Authorizing<'_> {
+        let challenge = Challenge::parse(&refusal.www_authenticate.join(", "));
+        Box::pin(self.wait(move |waiter, ambient| {
+            Event::refused(waiter, challenge, refusal.generation, refusal.attempt, ambient)
+        }))
+    }
+}
+
+impl Handle {
+    async fn wait(
+        &self,
+        event: impl FnOnce(WaiterId, Ambient) -> Event,
+    ) -> Result<client::Credentials, BoxError> {
+        const STOPPED: &str = "the OAuth task has stopped";
+        let entropy = ring::rand::generate(&SystemRandom::new());
+        let entropy = entropy.map_err(|_| "the system gives no random numbers")?.expose();
+        let waiter = WaiterId(self.next_waiter.fetch_add(1, Ordering::Relaxed));
+        let (answer, answered) = oneshot::channel();
+        let event = event(waiter, Ambient::new(unix_time(), entropy));
+        self.commands.send(Command::Wait(waiter, event, answer)).map_err(|_| STOPPED)?;
+        let mut guard = CancelOnDrop(self, Some(waiter));
+        let result = answered.await;
+        guard.1 = None;
+        let Credentials { token, generation, user, .. } = result.map_err(|_| STOPPED)??;
+        let header = token.map(|token| HeaderValue::try_from(format!("Bearer {}", token.expose())));
+        Ok(client::Credentials::new(generation, user, header.transpose()?))
+    }
+}
+
+struct CancelOnDrop<'a>(&'a Handle, Option<WaiterId>);
+
+impl Drop for CancelOnDrop<'_> {
+    fn drop(&mut self) {
+        if let Some(waiter) = self.1 {
+            let _ = self.0.commands.send(Command::Cancel(waiter));
+        }
+    }
+}
+
+/// An operation's event, and the lock that it took.
+type Outcome = Result<(Event, Option<StoreLock>), BoxError>;
+
+struct Driver {
+    flow: Flow,
+    tools: Tools,
+    waiters: HashMap<WaiterId, Answer>,
+    tasks: JoinSet<Outcome>,
+    running: HashMap<OpId, AbortHandle>,
+    locks: HashMap<OpId, StoreLock>,
+}
+
+impl Driver {
+    async fn run(mut self, mut commands: mpsc::UnboundedReceiver<Command>) {
+        let clock = Clock::new();
+        loop {
+            let deadline = self.flow.poll_timeout();
+            let wake = clock.to_tokio(deadline.unwrap_or_default());
+            let event = tokio::select! {
+                Some(command) = commands.recv() => self.command(command),
+                Some(joined) = self.tasks.join_next_with_id() => match joined {
+                    Ok((task, outcome)) => self.finished(task, outcome),
+                    Err(error) => self.finished(error.id(), Err("its task panicked".into())),
+                },
+                () = sleep_until(wake), if deadline.is_some() => Event::tick(),
+                else => return,
+            };
+            self.flow.handle(clock.now(), event);
+            while let Some(action) = self.flow.poll_action() {
+                self.carry_out(action);
+            }
+        }
+    }
+
+    fn command(&mut self, command: Command) -> Event {
+        match command {
+            Command::Wait(waiter, event, answer) => {
+                self.waiters.insert(waiter, answer);
+                event
+            }
+            Command::Cancel(waiter) => {
+                self.waiters.remove(&waiter);
+                Event::cancel(waiter)
+            }
+        }
+    }
+
+    fn finished(&mut self, task: tokio::task::Id, outcome: Outcome) -> Event {
+        // An operation that was released is no longer listed, and what it got is dropped here.
+        let Some((op, _)) = self.running.extract_if(|_, handle| handle.id() == task).next() else {
+            return Event::tick();
+        };
+        let (event, lock) = outcome.unwrap_or_else(|e| (Event::failed(op, e.to_string()), None));
+        self.locks.extend(lock.map(|lock| (op, lock)));
+        event
+    }
+
+    fn carry_out(&mut self, action: Action) {
+        let tools = &self.tools;
+        match action {
+            Action::Answer { waiter, result } => {
+                if let Some(answer) = self.waiters.remove(&waiter) {
+                    let _ = answer.send(result);
+                }
+            }
+            Action::Lock(op) => {
+                let (store, key) = (tools.store.clone(), tools.store_key.clone());
+                let lock = async move { Ok((Event::locked(op), Some(store.lock(&key).await?))) };
+                self.running.insert(op, self.tasks.spawn(lock));
+            }
+            Action::Load(op) => self.start(op, |tools| async move {
+                Ok(Event::loaded(op, tools.store.load(&tools.store_key).await?))
+            }),
+            Action::Swap { op, expected, record } => self.start(op, |tools| async move {
+                Ok(Event::swapped(op, tools.store.swap(&tools.store_key, expected, record).await?))
+            }),
+            Action::Resolve { op, host, server } => self.start(op, |_| async move {
+                let (host, server) = tokio::join!(resolve(&host), resolve(&server));
+                Ok(Event::resolved(op, host.unwrap_or_default(), server.unwrap_or_default()))
+            }),
+            Action::Fetch { op, request, limit } => self.start(op, |tools| async move {
+                Ok(Event::fetched(op, exchange(&tools.http, &request, limit).await?))
+            }),
+            Action::SignIn { op, page } => self.start(op, |tools| async move {
+                let user_agent = tools.user_agent.ok_or("there is no user agent")?;
+                Ok(Event::redirected(op, user_agent.sign_in(page).await?))
+            }),
+            Action::Sign { op, claims } => self.start(op, |tools| async move {
+                let key = tools.key.ok_or("no signing key is configured")?;
+                Ok(Event::signed(op, key.sign(&claims)?))
+            }),
+            Action::Release(op) => {
+                self.locks.remove(&op);
+                if let Some(task) = self.running.remove(&op) {
+                    task.abort();
+                }
+            }
+            Action::Notice(notice) => tracing::warn!(?notice, "OAuth"),
+        }
+    }
+
+    fn start<F>(&mut self, op: OpId, work: impl FnOnce(Tools) -> F)
+    where
+        F: Future<Output = Result<Event, BoxError>> + Send + 'static,
+    {
+        let work = work(self.tools.clone());
+        self.running.insert(op, self.tasks.spawn(async { Ok((work.await?, None)) }));
+    }
+}
+
+async fn resolve(host: &str) -> io::Result<Vec<IpAddr>> {
+    Ok(tokio::net::lookup_host(format!("{host}:0")).await?.map(|it| it.ip()).collect())
+}
+
+async fn exchange(
+    http: &HttpService,
+    request: &Request,
+    limit: usize,
+) -> Result<Response, BoxError> {
+    let mut builder = http::Request::builder().method(request.method()).uri(request.url());
+    for (name, value) in request.headers() {
+        let mut value = HeaderValue::from_str(value)?;
+        value.set_sensitive(name == http::header::AUTHORIZATION);
+        builder = builder.header(name, value);
+    }
+    let request = builder.body(Bytes::copy_from_slice(request.body().as_bytes()))?;
+    let (head, body) = fetch(http, request, limit).await?.into_parts();
+    let response = Response::new(head.status.as_u16(), body);
+    Ok(match head.headers.get(LOCATION).and_then(|value| value.to_str().ok()) {
+        Some(location) => response.location(location),
+        None => response,
+    })
+}

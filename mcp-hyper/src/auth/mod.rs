@@ -1,0 +1,38 @@
+//! OAuth for clients and servers.
+//!
+//! A client turns it on with [`Http::oauth`](crate::Http::oauth). A server wraps its service in a
+//! [`RequireToken`] layer. The decisions are made in [`mcp_proto::auth`].
+
+mod driver;
+mod fetch;
+mod file_store;
+mod jwk;
+mod jwt;
+mod layer;
+mod loopback;
+mod oauth;
+mod signing;
+mod store;
+#[cfg(test)]
+mod tests;
+
+use std::pin::Pin;
+use std::time::SystemTime;
+
+pub use file_store::FileStore;
+pub use jwt::JwtVerifier;
+pub use layer::{Protected, ProtectedBody, RequireToken, TokenVerifier};
+pub use loopback::{Loopback, UserAgent};
+pub use mcp_proto::auth::{
+    AddressPolicy, Claims, Config, Error, ProtectedResource, Registered, Reply, Scopes, Secret,
+    SignIn, VerifyError,
+};
+pub use oauth::OAuth;
+pub use signing::SigningKey;
+pub use store::{CredentialStore, MemoryStore, StoreLock};
+
+type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
+
+fn unix_time() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
+}
