@@ -1,1 +1,5 @@
 //! What the tests, fixture programs and examples share.
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/clients.md")]
+mod clients_page {}

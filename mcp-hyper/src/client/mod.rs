@@ -2,6 +2,8 @@
 
 mod authorizer;
 mod connector;
+mod endpoint;
+mod link;
 mod proxy;
 mod service;
 mod stack;
@@ -9,6 +11,7 @@ mod tls;
 mod transport;
 
 pub use authorizer::{Authorizer, Authorizing, Challenge, Credentials};
+pub use link::HttpLink;
 pub(crate) use service::BoxError;
 pub use service::HttpService;
 pub use stack::HttpStack;

@@ -3,10 +3,13 @@
 use std::fmt;
 use std::sync::Arc;
 
-use http::header::AUTHORIZATION;
+use http::header::{AUTHORIZATION, USER_AGENT};
 use http::{HeaderMap, HeaderName, HeaderValue, Uri};
+use mcp_proto::client::Config;
+use mcp_tokio::client::Transport;
 
-use super::{Authorizer, BoxError, HttpService};
+use super::endpoint::Endpoint;
+use super::{Authorizer, BoxError, HttpLink, HttpService};
 
 type MakeAuthorizer =
     Box<dyn FnOnce(&Uri, &HttpService) -> Result<Arc<dyn Authorizer>, BoxError> + Send>;
@@ -14,6 +17,13 @@ type MakeAuthorizer =
 /// A server's URL, and how to reach it.
 ///
 /// A bad URL or header is reported when the client connects.
+///
+/// ```no_run
+/// # async fn run(token: &str) -> Result<(), mcp_tokio::client::Error> {
+/// let http = mcp_hyper::Http::new("https://mcp.example.com/mcp").bearer(token);
+/// let client = mcp_tokio::Client::builder("host", "1.0").connect(http).await?;
+/// # Ok(()) }
+/// ```
 #[must_use]
 pub struct Http {
     url: String,
@@ -62,6 +72,40 @@ impl Http {
     ) -> Self {
         self.authorizer = Some(Box::new(|url, service| Ok(Arc::new(make(url, service)?))));
         self
+    }
+}
+
+impl Transport for Http {
+    type Link = HttpLink;
+
+    fn endpoint(&self) -> Option<String> {
+        Some(self.url.trim().into())
+    }
+
+    fn start(self, config: &mut Config) -> Result<HttpLink, BoxError> {
+        let url = parse_url(self.url.trim())?;
+        let mut headers = self.headers.map_err(|error| format!("a configured header: {error}"))?;
+        // Some gateways turn away a request that has none.
+        if let Ok(agent) = format!("{}/{}", config.info.name, config.info.version).try_into() {
+            headers.entry(USER_AGENT).or_insert(agent);
+        }
+        let service = self.service.unwrap_or_default();
+        let authorizer = self.authorizer.map(|make| make(&url, &service)).transpose()?;
+        config.transport = mcp_proto::client::Transport::http(&url.to_string());
+        config.authorization = authorizer.is_some();
+        Ok(HttpLink::new(Endpoint { url, headers }, service, authorizer))
+    }
+}
+
+/// The errors do not quote the URL, which may hold a secret.
+fn parse_url(text: &str) -> Result<Uri, BoxError> {
+    let url: Uri = text.parse().map_err(|error| format!("the URL is not valid: {error}"))?;
+    match (url.scheme_str(), url.authority()) {
+        (Some("http" | "https"), Some(authority)) if authority.as_str().contains('@') => {
+            Err("the URL has a user name in it; put credentials in a header".into())
+        }
+        (Some("http" | "https"), Some(_)) => Ok(url),
+        _ => Err("the URL must begin with http:// or https://".into()),
     }
 }
 

@@ -1,3 +1,4 @@
 //! End-to-end tests, in one program so that they link once.
 
+mod client;
 mod spec_examples;

@@ -1,0 +1,240 @@
+//! Runs the client's HTTP exchanges, all inside the client's own task.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use futures_util::future::{AbortHandle, Abortable};
+use futures_util::stream::{FuturesUnordered, StreamExt};
+use http::header::AUTHORIZATION;
+use http::{HeaderMap, Request, Response, StatusCode};
+use http_body::{Body, Frame};
+use http_body_util::BodyExt;
+use mcp_proto::client::{Action, Event, ExchangeId};
+use mcp_proto::wire::ResponseHead;
+use mcp_tokio::client::Link;
+
+use super::endpoint::Endpoint;
+use super::service::{BoxFuture, HttpBody, HttpError};
+use super::{Authorizer, BoxError, Challenge, Credentials, HttpService};
+
+/// About how many events are gathered before the machine gets its turn. It bounds what a server
+/// that floods us can have read ahead of the machine's limits.
+const EVENT_BATCH: usize = 128;
+/// How many chunks of one body are read before the other exchanges get their turn.
+const CHUNK_BATCH: usize = 8;
+
+/// The running form of [`Http`](super::Http).
+pub struct HttpLink {
+    endpoint: Endpoint,
+    service: HttpService,
+    authorizer: Option<Arc<dyn Authorizer>>,
+    /// The user of the latest credentials.
+    user: Option<u64>,
+    exchanges: BTreeMap<ExchangeId, Exchange>,
+    /// The one thing that each exchange waits for.
+    waits: FuturesUnordered<Abortable<BoxFuture<(ExchangeId, Step)>>>,
+    /// Exchanges whose end the machine has yet to act on; it may ask to authorize them.
+    ended: Vec<ExchangeId>,
+}
+
+#[derive(Default)]
+struct Exchange {
+    wait: Option<AbortHandle>,
+    /// Of the credentials that the request carried.
+    generation: u64,
+}
+
+impl Drop for Exchange {
+    fn drop(&mut self) {
+        if let Some(wait) = &self.wait {
+            wait.abort();
+        }
+    }
+}
+
+/// What an exchange waited for.
+enum Step {
+    Credentials(Credentials, Box<Request<Bytes>>),
+    Head(Response<HttpBody>),
+    Frame(Option<Result<Frame<Bytes>, HttpError>>, HttpBody),
+    Failed(HttpError),
+    Authorized(Credentials),
+    Unauthorized(BoxError),
+}
+
+impl HttpLink {
+    pub(super) fn new(
+        endpoint: Endpoint,
+        service: HttpService,
+        authorizer: Option<Arc<dyn Authorizer>>,
+    ) -> Self {
+        Self {
+            endpoint,
+            service,
+            authorizer,
+            user: None,
+            exchanges: BTreeMap::new(),
+            waits: FuturesUnordered::new(),
+            ended: Vec::new(),
+        }
+    }
+
+    fn wait(&mut self, id: ExchangeId, step: impl Future<Output = Step> + Send + 'static) {
+        let (handle, registration) = AbortHandle::new_pair();
+        self.exchanges.entry(id).or_default().wait = Some(handle);
+        self.waits.push(Abortable::new(Box::pin(async move { (id, step.await) }), registration));
+    }
+
+    fn start(&mut self, id: ExchangeId, request: Request<Bytes>) {
+        let Some(authorizer) = self.authorizer.clone() else { return self.send(id, request) };
+        self.wait(id, async move {
+            match authorizer.credentials().await {
+                Ok(credentials) => Step::Credentials(credentials, Box::new(request)),
+                Err(error) => Step::Unauthorized(error),
+            }
+        });
+    }
+
+    fn send(&mut self, id: ExchangeId, request: Request<Bytes>) {
+        let response = self.service.send(request);
+        self.wait(id, async { response.await.map_or_else(Step::Failed, Step::Head) });
+    }
+
+    fn authorize(
+        &mut self,
+        id: ExchangeId,
+        status: u16,
+        www_authenticate: Vec<String>,
+        attempt: u32,
+    ) {
+        let generation = self.exchanges.remove(&id).map_or(0, |refused| refused.generation);
+        self.ended.retain(|&ended| ended != id);
+        let authorizer = self.authorizer.clone();
+        let credentials = async move {
+            let status = StatusCode::from_u16(status)?;
+            let challenge = Challenge { status, www_authenticate, generation, attempt };
+            authorizer.ok_or("there is no authorizer")?.challenged(challenge).await
+        };
+        self.wait(id, async {
+            credentials.await.map_or_else(Step::Unauthorized, Step::Authorized)
+        });
+    }
+
+    fn advance(
+        &mut self,
+        cx: &mut Context<'_>,
+        id: ExchangeId,
+        step: Step,
+        events: &mut Vec<Event>,
+    ) {
+        let last = match step {
+            Step::Credentials(credentials, mut request) => {
+                self.note_user(credentials.user, events);
+                self.exchanges.entry(id).or_default().generation = credentials.generation;
+                request.headers_mut().extend(credentials.header.map(|it| (AUTHORIZATION, it)));
+                return self.send(id, *request);
+            }
+            Step::Head(response) => {
+                let (parts, body) = response.into_parts();
+                events.push(Event::head(id, ResponseHead::from(&parts)));
+                self.read(cx, id, body, events)
+            }
+            Step::Frame(frame, body) => {
+                report(id, frame, events).or_else(|| self.read(cx, id, body, events))
+            }
+            Step::Failed(error) => Some(Event::failed(id, error.maybe_sent, error.to_string())),
+            Step::Authorized(credentials) => {
+                self.note_user(credentials.user, events);
+                Some(Event::authorized(id))
+            }
+            Step::Unauthorized(error) => Some(Event::authorization_failed(id, error.to_string())),
+        };
+        if let Some(last) = last {
+            events.push(last);
+            self.ended.push(id);
+        }
+    }
+
+    /// Reports what has arrived of a body, and gives the exchange's last event or waits for more.
+    fn read(
+        &mut self,
+        cx: &mut Context<'_>,
+        id: ExchangeId,
+        mut body: HttpBody,
+        events: &mut Vec<Event>,
+    ) -> Option<Event> {
+        for _ in 0..CHUNK_BATCH {
+            let Poll::Ready(frame) = Pin::new(&mut body).poll_frame(cx) else { break };
+            if let Some(last) = report(id, frame, events) {
+                return Some(last);
+            }
+        }
+        self.wait(id, async move { Step::Frame(body.frame().await, body) });
+        None
+    }
+
+    fn note_user(&mut self, user: u64, events: &mut Vec<Event>) {
+        if self.user.replace(user).is_some_and(|previous| previous != user) {
+            events.push(Event::user_changed(None));
+        }
+    }
+}
+
+/// Reports a frame of a body, or gives the exchange's last event.
+fn report(
+    id: ExchangeId,
+    frame: Option<Result<Frame<Bytes>, HttpError>>,
+    events: &mut Vec<Event>,
+) -> Option<Event> {
+    match frame {
+        Some(Ok(frame)) => {
+            events.extend(frame.into_data().ok().map(|bytes| Event::body(id, bytes)));
+            None
+        }
+        Some(Err(error)) => Some(Event::failed(id, true, error.to_string())),
+        None => Some(Event::end(id)),
+    }
+}
+
+impl Link for HttpLink {
+    fn perform(&mut self, action: Action, headers: Option<&HeaderMap>) {
+        match action {
+            Action::Http { exchange, target, head, body, .. } => {
+                match self.endpoint.request(target.as_deref(), head, headers, body) {
+                    Ok(request) => self.start(exchange, request),
+                    Err(error) => {
+                        self.wait(exchange, async { Step::Failed(HttpError::unsent(error)) })
+                    }
+                }
+            }
+            Action::Abort { exchange } => drop(self.exchanges.remove(&exchange)),
+            Action::Authorize { exchange, status, challenges, attempt } => {
+                self.authorize(exchange, status, challenges, attempt);
+            }
+            _ => {}
+        }
+    }
+
+    fn poll_events(&mut self, cx: &mut Context<'_>, events: &mut Vec<Event>) {
+        for id in self.ended.drain(..) {
+            self.exchanges.remove(&id);
+        }
+        while events.len() < EVENT_BATCH
+            && let Poll::Ready(Some(waited)) = self.waits.poll_next_unpin(cx)
+        {
+            if let Ok((id, step)) = waited {
+                self.advance(cx, id, step, events);
+            }
+        }
+    }
+}
+
+impl fmt::Debug for HttpLink {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HttpLink").field("exchanges", &self.exchanges.len()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,341 @@
+//! The task that owns a client's machine, and carries out what it decides.
+
+use std::collections::BTreeMap;
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use mcp_proto::Instant;
+use mcp_proto::client::{
+    self as proto, Action, CallId, Error, Event, InputId, Notice, Peer, Reply, Stats, StoreId,
+    StoreOutcome, Update,
+};
+use mcp_proto::model::Filter;
+use mcp_proto::wire::{Object, RequestId, RpcError};
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::task::{AbortHandle, JoinSet, coop};
+use tokio::time::{Sleep, sleep_until};
+use tracing::{Instrument, Span};
+
+use super::Link;
+use super::handlers::{Answer, Extras, Handlers, shielded, unless_panicked};
+use super::store::{self, Store};
+use crate::trace::{Clock, Recorded};
+
+/// How many commands are taken in before the link gets its turn.
+const COMMAND_BATCH: usize = 256;
+
+/// What a handle wants of the driver.
+pub(super) enum Command {
+    /// Registers who waits for a call or a subscription, which `event` starts.
+    Start {
+        call: CallId,
+        event: Event,
+        waiter: Waiter,
+    },
+    Event(Event),
+    Connect(oneshot::Sender<Result<(), Error>>),
+    Stats(oneshot::Sender<Stats>),
+}
+
+pub(super) struct Waiter {
+    pub(super) outlet: Outlet,
+    pub(super) extras: Option<Box<Extras>>,
+    pub(super) span: Span,
+}
+
+pub(super) enum Outlet {
+    Call(oneshot::Sender<Result<Reply, Error>>),
+    /// The machine bounds this channel: it releases an update only when one is asked for.
+    Subscription(mpsc::UnboundedSender<News>),
+}
+
+/// What a subscription's handle hears.
+pub(super) enum News {
+    Subscribed { honored: Box<Filter>, id: Option<RequestId> },
+    Update(Update),
+    Ended(Result<(), Error>),
+}
+
+enum Finished {
+    Input(InputId, Answer),
+    Store(StoreId, StoreOutcome),
+}
+
+pub(super) struct Driver {
+    machine: Recorded<proto::Client>,
+    link: Box<dyn Link>,
+    handlers: Handlers,
+    store: Option<Store>,
+    timer: Timer,
+    peer: watch::Sender<Option<Arc<Peer>>>,
+    waiters: BTreeMap<CallId, Waiter>,
+    connecting: Vec<oneshot::Sender<Result<(), Error>>>,
+    /// Input handlers and store operations.
+    jobs: JoinSet<Finished>,
+    inputs: BTreeMap<InputId, AbortHandle>,
+    phase: Phase,
+}
+
+#[derive(PartialEq)]
+enum Phase {
+    Running,
+    /// Every handle is gone, and the machine has been told to close.
+    Abandoned,
+    Closed,
+}
+
+impl Driver {
+    pub(super) fn new(
+        machine: Recorded<proto::Client>,
+        link: Box<dyn Link>,
+        handlers: Handlers,
+        store: Option<Store>,
+        peer: watch::Sender<Option<Arc<Peer>>>,
+    ) -> Self {
+        Self {
+            machine,
+            link,
+            handlers,
+            store,
+            timer: Timer::new(),
+            peer,
+            waiters: BTreeMap::new(),
+            connecting: Vec::new(),
+            jobs: JoinSet::new(),
+            inputs: BTreeMap::new(),
+            phase: Phase::Running,
+        }
+    }
+
+    /// Runs until the machine has closed and nothing that it started is left.
+    pub(super) async fn run(mut self, inbox: &mut mpsc::UnboundedReceiver<Command>) {
+        let (mut commands, mut events) = (Vec::new(), Vec::new());
+        while self.phase != Phase::Closed {
+            poll_fn(|cx| self.poll_gather(cx, inbox, &mut commands, &mut events)).await;
+            let now = self.timer.clock.now();
+            for command in commands.drain(..) {
+                self.obey(now, command);
+            }
+            for event in events.drain(..) {
+                self.machine.handle(now, event);
+            }
+            self.act();
+        }
+        self.jobs.shutdown().await;
+        poll_fn(|cx| self.link.poll_close(cx)).await;
+    }
+
+    /// Takes what every source has ready, so that one clock reading and one write serve it all.
+    fn poll_gather(
+        &mut self,
+        cx: &mut Context<'_>,
+        inbox: &mut mpsc::UnboundedReceiver<Command>,
+        commands: &mut Vec<Command>,
+        events: &mut Vec<Event>,
+    ) -> Poll<()> {
+        // A link that is always ready must not starve the other tasks.
+        let budget = ready!(coop::poll_proceed(cx));
+        if self.phase == Phase::Running
+            && inbox.poll_recv_many(cx, commands, COMMAND_BATCH) == Poll::Ready(0)
+        {
+            self.phase = Phase::Abandoned;
+            events.push(Event::close());
+        }
+        self.link.poll_events(cx, events);
+        while let Poll::Ready(Some(job)) = self.jobs.poll_join_next(cx) {
+            // A job that gave nothing was withdrawn.
+            events.extend(job.ok().map(|finished| self.conclude(finished)));
+        }
+        if self.timer.poll_due(cx, self.machine.poll_timeout()).is_ready() {
+            events.push(Event::tick());
+        }
+        if commands.is_empty() && events.is_empty() {
+            return Poll::Pending;
+        }
+        budget.made_progress();
+        Poll::Ready(())
+    }
+
+    fn conclude(&mut self, finished: Finished) -> Event {
+        match finished {
+            Finished::Input(input, answer) => {
+                self.inputs.remove(&input);
+                Event::answer(input, answer)
+            }
+            Finished::Store(id, outcome) => store::answer(id, outcome),
+        }
+    }
+
+    fn obey(&mut self, now: Instant, command: Command) {
+        match command {
+            Command::Start { call, event, waiter } => {
+                self.waiters.insert(call, waiter);
+                self.machine.handle(now, event);
+            }
+            Command::Event(event) => self.machine.handle(now, event),
+            Command::Connect(done) => {
+                // News of the old connection must not pass for news of the new one.
+                self.machine.handle(now, Event::tick());
+                self.act();
+                self.connecting.push(done);
+                self.machine.handle(now, Event::connect());
+            }
+            Command::Stats(reply) => drop(reply.send(self.machine.stats())),
+        }
+    }
+
+    fn act(&mut self) {
+        while let Some(action) = self.machine.poll_action() {
+            match action {
+                Action::Settled { call, outcome } => self.settle(call, outcome),
+                Action::Subscribed { call, honored, id } => {
+                    self.tell(call, News::Subscribed { honored: Box::new(honored), id });
+                }
+                Action::Update { call, update } => self.tell(call, News::Update(update)),
+                Action::Input { input, call, method, params } => {
+                    self.ask(input, call, method, params)
+                }
+                Action::Store(request) => {
+                    let id = request.id;
+                    let outcome = self.store.as_ref().map(|store| store(request));
+                    self.jobs.spawn(async move {
+                        let Some(outcome) = outcome else {
+                            return Finished::Store(id, StoreOutcome::Failed);
+                        };
+                        Finished::Store(id, outcome.await)
+                    });
+                }
+                Action::Notice(notice) => self.announce(notice),
+                Action::Closed => self.phase = Phase::Closed,
+                Action::Http { call: Some(call), .. } => {
+                    let extras = self.waiters.get(&call).and_then(|waiter| waiter.extras.as_ref());
+                    self.link.perform(action, extras.map(|extras| &extras.headers));
+                }
+                action => self.link.perform(action, None),
+            }
+        }
+    }
+
+    // Sending to a waiter fails only if it was dropped, and then its cancellation is on the way.
+
+    fn settle(&mut self, call: CallId, outcome: Result<Reply, Error>) {
+        let Some(Waiter { outlet, span, .. }) = self.waiters.remove(&call) else { return };
+        match &outcome {
+            Ok(reply) => tracing::debug!(parent: &span, cached = reply.cached, "succeeded"),
+            Err(error) => tracing::debug!(parent: &span, %error, "failed"),
+        }
+        match outlet {
+            Outlet::Call(reply) => drop(reply.send(outcome)),
+            Outlet::Subscription(news) => drop(news.send(News::Ended(outcome.map(drop)))),
+        }
+    }
+
+    fn tell(&self, call: CallId, news: News) {
+        if let Some(Waiter { outlet: Outlet::Subscription(outlet), .. }) = self.waiters.get(&call) {
+            drop(outlet.send(news));
+        }
+    }
+
+    fn ask(&mut self, input: InputId, call: Option<CallId>, method: String, params: Object) {
+        let waiter = call.and_then(|call| self.waiters.get(&call));
+        let own = waiter.and_then(|waiter| waiter.extras.as_ref()?.on_input.as_ref());
+        let handler = own.or_else(|| self.handlers.inputs.get(&method)).cloned();
+        let parent = waiter.map_or_else(Span::current, |waiter| waiter.span.clone());
+        let span = tracing::debug_span!(parent: &parent, "mcp.input", method);
+        let answer = async move {
+            handler.ok_or_else(|| RpcError::method_not_found(&method))?(method, params).await
+        };
+        let job = async move {
+            let panicked = || Err(RpcError::internal("the client's handler panicked"));
+            Finished::Input(input, unless_panicked(answer).await.unwrap_or_else(panicked))
+        };
+        self.inputs.insert(input, self.jobs.spawn(job.instrument(span)));
+    }
+
+    /// Handlers run here and now, so each has returned before any later result is handed over.
+    fn announce(&mut self, notice: Notice) {
+        for handler in &mut self.handlers.notices {
+            shielded(|| handler(&notice));
+        }
+        match notice {
+            Notice::Connected(peer) => {
+                tracing::debug!(version = %peer.version, "connected");
+                self.peer.send_replace(Some(peer));
+                self.finish_connecting(Ok(()));
+            }
+            Notice::Disconnected { error, retrying, .. } => {
+                tracing::debug!(%error, retrying, "disconnected");
+                if !retrying {
+                    self.finish_connecting(Err(Error::new(error, false)));
+                }
+            }
+            Notice::Progress { call, params, .. } => {
+                self.with_extras(call, |extras| extras.on_progress.as_mut().map(|it| it(&params)));
+            }
+            Notice::Task { call, task, .. } => {
+                self.with_extras(call, |extras| extras.on_task.as_mut().map(|it| it(&task)));
+            }
+            Notice::Notification { call, method, params, .. } => {
+                if let Some(call) = call {
+                    self.with_extras(call, |extras| {
+                        extras.on_notification.as_mut().map(|it| it(&method, &params))
+                    });
+                }
+                for handler in &mut self.handlers.notifications {
+                    shielded(|| handler(&method, &params));
+                }
+            }
+            Notice::InputWithdrawn(input) => {
+                if let Some(job) = self.inputs.remove(&input) {
+                    job.abort();
+                }
+            }
+            Notice::StreamLost(error) => tracing::warn!(%error, "lost the server's own stream"),
+            Notice::Fault(fault) => tracing::warn!(%fault, "the server is at fault"),
+            notice => tracing::debug!(?notice),
+        }
+    }
+
+    fn with_extras(&mut self, call: CallId, run: impl FnOnce(&mut Extras) -> Option<()>) {
+        if let Some(Waiter { extras: Some(extras), span, .. }) = self.waiters.get_mut(&call) {
+            span.in_scope(|| shielded(|| _ = run(extras)));
+        }
+    }
+
+    fn finish_connecting(&mut self, outcome: Result<(), Error>) {
+        for done in self.connecting.drain(..) {
+            drop(done.send(outcome.clone()));
+        }
+    }
+}
+
+/// The machine's one timer.
+///
+/// Its deadline moves later with nearly every call. Moving a tokio timer takes a lock, so this one
+/// is left to fire early, and only then set again.
+struct Timer {
+    clock: Clock,
+    sleep: Pin<Box<Sleep>>,
+    set_for: Instant,
+}
+
+impl Timer {
+    fn new() -> Self {
+        let clock = Clock::new();
+        let now = clock.now();
+        Self { clock, sleep: Box::pin(sleep_until(clock.to_tokio(now))), set_for: now }
+    }
+
+    fn poll_due(&mut self, cx: &mut Context<'_>, deadline: Option<Instant>) -> Poll<()> {
+        let Some(deadline) = deadline else { return Poll::Pending };
+        if deadline < self.set_for
+            || (deadline > self.set_for && self.sleep.as_mut().poll(cx).is_ready())
+        {
+            self.set_for = deadline;
+            self.sleep.as_mut().reset(self.clock.to_tokio(deadline));
+        }
+        if deadline == self.set_for { self.sleep.as_mut().poll(cx) } else { Poll::Pending }
+    }
+}

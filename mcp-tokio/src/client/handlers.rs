@@ -1,0 +1,91 @@
+//! The application's handlers, with their types erased and their panics contained.
+
+use std::collections::BTreeMap;
+use std::future::poll_fn;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::Poll;
+
+use http::HeaderMap;
+use mcp_proto::client::Notice;
+use mcp_proto::model::Params;
+use mcp_proto::wire::{Object, RpcError};
+use serde::de::DeserializeOwned;
+
+use super::BoxFuture;
+
+pub(super) type Answer = Result<Object, RpcError>;
+/// Takes a request's method and params.
+pub(super) type InputHandler = Arc<dyn Fn(String, Object) -> BoxFuture<Answer> + Send + Sync>;
+/// Takes a notification's method and params.
+pub(super) type NotificationHandler = Box<dyn FnMut(&str, &Object) + Send>;
+pub(super) type ParamsHandler = Box<dyn FnMut(&Object) + Send>;
+pub(super) type NoticeHandler = Box<dyn FnMut(&Notice) + Send>;
+
+/// What serves the whole client.
+#[derive(Default)]
+pub(super) struct Handlers {
+    pub(super) inputs: BTreeMap<String, InputHandler>,
+    pub(super) notifications: Vec<NotificationHandler>,
+    pub(super) notices: Vec<NoticeHandler>,
+}
+
+/// What one call brings that cannot go into an event.
+#[derive(Default)]
+pub(super) struct Extras {
+    pub(super) headers: HeaderMap,
+    pub(super) on_progress: Option<ParamsHandler>,
+    pub(super) on_task: Option<ParamsHandler>,
+    pub(super) on_notification: Option<NotificationHandler>,
+    pub(super) on_input: Option<InputHandler>,
+}
+
+pub(super) fn raw_input<F>(
+    handler: impl Fn(String, Object) -> F + Send + Sync + 'static,
+) -> InputHandler
+where
+    F: Future<Output = Answer> + Send + 'static,
+{
+    Arc::new(move |method, params| Box::pin(handler(method, params)))
+}
+
+pub(super) fn typed_input<P: Params, F>(
+    handler: impl Fn(P) -> F + Send + Sync + 'static,
+) -> InputHandler
+where
+    F: Future<Output = Result<P::Result, RpcError>> + Send + 'static,
+{
+    raw_input(move |_, params| {
+        let answer = params.decode().map(&handler);
+        async move {
+            let answer = answer.map_err(|error| RpcError::invalid_params(error.to_string()))?;
+            Object::encode(&answer.await?).map_err(|error| RpcError::internal(error.to_string()))
+        }
+    })
+}
+
+/// A notification has nobody to tell that it is malformed, so that is logged.
+pub(super) fn typed_params<T: DeserializeOwned>(
+    mut handler: impl FnMut(T) + Send + 'static,
+) -> ParamsHandler {
+    Box::new(move |params| match params.decode() {
+        Ok(params) => handler(params),
+        Err(error) => tracing::warn!(%error, "skipped a malformed notification"),
+    })
+}
+
+/// Runs the application's code. The panic hook has reported a panic, and the client goes on.
+pub(super) fn shielded(handler: impl FnOnce()) {
+    let _ = catch_unwind(AssertUnwindSafe(handler));
+}
+
+/// Runs the application's future, and gives `None` if it panics.
+pub(super) async fn unless_panicked<T>(future: impl Future<Output = T>) -> Option<T> {
+    let mut future = pin!(future);
+    poll_fn(|cx| match catch_unwind(AssertUnwindSafe(|| future.as_mut().poll(cx))) {
+        Ok(poll) => poll.map(Some),
+        Err(_) => Poll::Ready(None),
+    })
+    .await
+}

@@ -1,0 +1,33 @@
+//! An async MCP client.
+//!
+//! [`Client::builder`] connects to a server and gives a [`Client`]. One task for each client drives
+//! the machine in [`mcp_proto::client`], which makes every decision. HTTP is in `mcp-hyper`, which
+//! plugs in through [`Transport`].
+
+mod builder;
+mod call;
+mod child;
+mod driver;
+mod handle;
+mod handlers;
+mod methods;
+mod pipe;
+mod store;
+mod subscription;
+mod transport;
+#[cfg(feature = "validate")]
+mod validate;
+
+pub use builder::Builder;
+pub use call::{Call, Started};
+pub use handle::Client;
+pub use mcp_proto::client::{
+    Backoff, CacheConfig, CacheMode, Config, Era, Error, ErrorKind, Fault, Limits, Notice, Peer,
+    Reply, Stats, StoreConfig, Timeouts, Update,
+};
+pub use store::CacheStore;
+pub use subscription::{Subscribe, Subscription};
+pub use transport::{Link, Transport};
+
+type BoxError = Box<dyn std::error::Error + Send + Sync>;
+type BoxFuture<T> = std::pin::Pin<Box<dyn Future<Output = T> + Send>>;

@@ -1,0 +1,203 @@
+//! The link to a server on a byte stream, with or without a child process behind it.
+
+use std::collections::VecDeque;
+use std::io;
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll, ready};
+
+use bytes::{Buf, Bytes, BytesMut};
+use http::HeaderMap;
+use mcp_proto::client::{self as proto, Action, Config, Event, PipeId, Stop};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
+
+use super::child::{Child, Program};
+use super::{BoxError, BoxFuture, Link, Transport};
+
+/// Where pipes come from.
+pub(super) enum Source {
+    Stream(Option<(Reader, Writer)>),
+    Program(Box<Program>),
+}
+
+impl Source {
+    fn open(&mut self, id: PipeId) -> io::Result<Pipe> {
+        let (reader, writer, child) = match self {
+            Self::Stream(stream) => {
+                let used = || io::Error::other("a byte stream cannot be opened again");
+                let (reader, writer) = stream.take().ok_or_else(used)?;
+                (reader, writer, None)
+            }
+            Self::Program(program) => {
+                let (reader, writer, child) = program.spawn()?;
+                (reader, writer, Some(child))
+            }
+        };
+        Ok(Pipe { id, reader: Some(reader), writer: Some(writer), child })
+    }
+}
+
+impl Transport for Source {
+    type Link = PipeLink;
+
+    fn endpoint(&self) -> Option<String> {
+        match self {
+            Self::Stream(_) => None,
+            Self::Program(program) => Some(program.identity()),
+        }
+    }
+
+    fn start(self, config: &mut Config) -> Result<PipeLink, BoxError> {
+        config.transport = match self {
+            Self::Stream(_) => proto::Transport::Stream,
+            Self::Program(_) => proto::Transport::Child,
+        };
+        Ok(PipeLink { source: self, pipe: None, failure: None, dying: Vec::new() })
+    }
+}
+
+pub(super) struct PipeLink {
+    source: Source,
+    pipe: Option<Pipe>,
+    /// Says that the latest pipe could not be opened.
+    failure: Option<Event>,
+    /// Killed children that have yet to be reaped.
+    dying: Vec<BoxFuture<()>>,
+}
+
+impl Link for PipeLink {
+    fn perform(&mut self, action: Action, _: Option<&HeaderMap>) {
+        match (action, &mut self.pipe) {
+            (Action::Open { pipe }, _) => match self.source.open(pipe) {
+                Ok(open) => self.pipe = Some(open),
+                Err(error) => self.failure = Some(Event::open_failed(pipe, error.to_string())),
+            },
+            (Action::Write { bytes, .. }, Some(Pipe { writer: Some(writer), .. })) => {
+                writer.outbox.push_back(bytes);
+            }
+            (Action::Stop { how: Stop::EndInput, .. }, Some(Pipe { writer: Some(writer), .. })) => {
+                writer.ending = true;
+            }
+            (Action::Stop { how: Stop::Terminate, .. }, Some(Pipe { child: Some(child), .. })) => {
+                child.terminate();
+            }
+            (Action::Stop { how: Stop::Kill, .. }, pipe) => {
+                self.dying.extend(pipe.take().and_then(|pipe| pipe.child).map(Child::kill));
+            }
+            _ => {}
+        }
+    }
+
+    fn poll_events(&mut self, cx: &mut Context<'_>, events: &mut Vec<Event>) {
+        events.extend(self.failure.take());
+        if let Some(pipe) = &mut self.pipe {
+            pipe.poll_events(cx, events);
+        }
+        let _ = self.poll_close(cx);
+    }
+
+    fn poll_close(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        self.dying.retain_mut(|child| child.as_mut().poll(cx).is_pending());
+        if self.dying.is_empty() { Poll::Ready(()) } else { Poll::Pending }
+    }
+}
+
+struct Pipe {
+    id: PipeId,
+    reader: Option<Reader>,
+    writer: Option<Writer>,
+    child: Option<Child>,
+}
+
+impl Pipe {
+    fn poll_events(&mut self, cx: &mut Context<'_>, events: &mut Vec<Event>) {
+        let id = self.id;
+        let ended =
+            |error: Option<io::Error>| Event::pipe_ended(id, error.map(|it| it.to_string()));
+
+        // Reading comes first: a server's last words count, though it has stopped listening.
+        match self.reader.as_mut().map(|reader| reader.poll_chunk(cx)) {
+            Some(Poll::Ready(Ok(bytes))) if !bytes.is_empty() => {
+                events.push(Event::read(id, bytes))
+            }
+            Some(Poll::Ready(end)) => {
+                self.reader = None;
+                events.push(ended(end.err()));
+            }
+            Some(Poll::Pending) | None => {}
+        }
+        match self.writer.as_mut().map(|writer| writer.poll_step(cx)) {
+            Some(Poll::Ready(Ok(Wrote::Chunk))) => events.push(Event::written(id)),
+            Some(Poll::Ready(Ok(Wrote::End))) => self.writer = None,
+            Some(Poll::Ready(Err(error))) => {
+                self.writer = None;
+                events.push(ended(Some(error)));
+            }
+            Some(Poll::Pending) | None => {}
+        }
+        if let Some(child) = &mut self.child {
+            child.poll_events(cx, id, events);
+        }
+    }
+}
+
+/// Reads chunks that share their allocation, so that a message is never copied.
+pub(super) struct Reader {
+    io: Pin<Box<dyn AsyncRead + Send>>,
+    buffer: BytesMut,
+    buffer_size: usize,
+}
+
+impl Reader {
+    /// The capacity of a pipe on Linux.
+    pub(super) const BUFFER_SIZE: usize = 64 << 10;
+
+    pub(super) fn new(io: impl AsyncRead + Send + 'static, buffer_size: usize) -> Self {
+        Self { io: Box::pin(io), buffer: BytesMut::new(), buffer_size }
+    }
+
+    /// An empty chunk is the end.
+    pub(super) fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Bytes>> {
+        if self.buffer.capacity() < self.buffer_size / 4 {
+            self.buffer.reserve(self.buffer_size);
+        }
+        ready!(pin!(self.io.read_buf(&mut self.buffer)).poll(cx))?;
+        Poll::Ready(Ok(self.buffer.split().freeze()))
+    }
+}
+
+pub(super) struct Writer {
+    io: Pin<Box<dyn AsyncWrite + Send>>,
+    outbox: VecDeque<Bytes>,
+    /// Shut down once the outbox is empty.
+    ending: bool,
+}
+
+enum Wrote {
+    Chunk,
+    End,
+}
+
+impl Writer {
+    pub(super) fn new(io: impl AsyncWrite + Send + 'static) -> Self {
+        Self { io: Box::pin(io), outbox: VecDeque::new(), ending: false }
+    }
+
+    /// With nothing to do it is pending, and registers no waker.
+    fn poll_step(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Wrote>> {
+        let Some(chunk) = self.outbox.front_mut() else {
+            if !self.ending {
+                return Poll::Pending;
+            }
+            return self.io.as_mut().poll_shutdown(cx).map_ok(|()| Wrote::End);
+        };
+        while !chunk.is_empty() {
+            match ready!(self.io.as_mut().poll_write(cx, chunk))? {
+                0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
+                written => chunk.advance(written),
+            }
+        }
+        ready!(self.io.as_mut().poll_flush(cx))?;
+        self.outbox.pop_front();
+        Poll::Ready(Ok(Wrote::Chunk))
+    }
+}
