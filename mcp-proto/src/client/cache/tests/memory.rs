@@ -302,9 +302,11 @@ fn least_recently_used_entry_is_evicted_first() {
         rig.fill(key, tag, PUBLIC);
     }
     assert_eq!(rig.read(&a).as_deref(), Some("a"));
-    rig.fill(&d, "d", PUBLIC);
-    for (key, tag) in [(&a, Some("a")), (&b, None), (&c, Some("c")), (&d, Some("d"))] {
-        rig.assert_serves(key, tag);
+    let held =
+        |rig: &Rig| [&a, &b, &c, &d].iter().flat_map(|key| rig.peek(key)).collect::<String>();
+    for (key, tag, expected) in [(&d, "d", "acd"), (&b, "B", "aBd"), (&c, "C", "BCd")] {
+        rig.fill(key, tag, PUBLIC);
+        assert_eq!(held(&rig), expected);
     }
 }
 

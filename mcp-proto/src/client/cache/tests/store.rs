@@ -359,6 +359,25 @@ fn changes_leave_other_stored_entries_readable() {
 }
 
 #[test]
+fn many_updates_hide_few_unrelated_resources_and_no_list() {
+    let notes: Vec<_> = (0..50).map(|n| resource(&format!("note://{n}"))).collect();
+    let lists = [Key::Discover, Key::Tools, Key::Prompts, Key::Resources, Key::Templates];
+    let mut writer = Rig::with_store(store_for(None));
+    notes.iter().chain(&lists).for_each(|key| writer.fill(key, "a", PUBLIC));
+    let mut rig = writer.neighbor(store_for(None));
+    let update = |rig: &mut Rig, n| {
+        rig.change(&resource(&format!("other://{n}")));
+        rig.run_store();
+    };
+
+    // A hundred updates mark about a tenth of the slots.
+    (0..100).for_each(|n| update(&mut rig, n));
+    assert!(notes.iter().flat_map(|key| rig.peek(key)).count() >= 40);
+    (100..1000).for_each(|n| update(&mut rig, n));
+    lists.iter().for_each(|key| rig.assert_serves(key, Some("a")));
+}
+
+#[test]
 fn missed_changes_hide_stored_resources_but_not_lists() {
     let mut writer = Rig::with_store(store_for(None));
     let unknown = resource("note://root/never-read");
