@@ -3,5 +3,7 @@
 #[cfg(feature = "auth")]
 pub mod auth;
 pub mod client;
+pub mod server;
 
 pub use client::Http;
+pub use server::{McpService, serve};

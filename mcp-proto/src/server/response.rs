@@ -22,6 +22,11 @@ pub struct HttpResponse {
 }
 
 impl HttpResponse {
+    /// A response from its parts.
+    pub fn new(head: ResponseHead, body: Bytes) -> Self {
+        Self { head, body }
+    }
+
     pub(super) fn empty(status: u16) -> Self {
         Self { head: ResponseHead::new(status, Headers::new()), body: Bytes::new() }
     }
@@ -43,6 +48,21 @@ impl HttpResponse {
     }
 }
 
+/// A head that HTTP cannot carry, which no machine makes, becomes a bare 500.
+#[cfg(feature = "http")]
+impl From<HttpResponse> for http::Response<Bytes> {
+    fn from(response: HttpResponse) -> Self {
+        match http::Response::<()>::try_from(response.head) {
+            Ok(head) => head.map(|()| response.body),
+            Err(_) => {
+                let mut failure = Self::default();
+                *failure.status_mut() = http::StatusCode::INTERNAL_SERVER_ERROR;
+                failure
+            }
+        }
+    }
+}
+
 /// Why a request is turned away before any handler sees it.
 ///
 /// A driver notices these itself; converting one gives what the client is to be told.
@@ -50,6 +70,9 @@ impl HttpResponse {
 #[cfg_attr(feature = "trace", derive(Serialize, Deserialize), serde(rename_all = "snake_case"))]
 #[non_exhaustive]
 pub enum Refusal {
+    /// The request is not for the endpoint's path.
+    #[error("There is no MCP endpoint at this path")]
+    UnknownPath,
     /// The session does not exist, has closed, or is another principal's.
     #[error("Session not found; send initialize to start a new one")]
     UnknownSession,
@@ -96,7 +119,7 @@ impl Refusal {
             | Self::LongUri(_)
             | Self::ConnectionBusy(_) => 200,
             Self::BrokenBody => 400,
-            Self::UnknownSession => 404,
+            Self::UnknownPath | Self::UnknownSession => 404,
             Self::TooSlow => 408,
             Self::TooLarge(_) => 413,
             Self::ServerBusy(_)

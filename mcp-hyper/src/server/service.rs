@@ -1,0 +1,55 @@
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use http::{Request, Response};
+use http_body::Body;
+use mcp_proto::server::{HttpResponse, Refusal};
+use mcp_tokio::Server;
+use mcp_tokio::server::{BoxFuture, ResponseBody};
+
+/// A [`Server`] as a tower service.
+///
+/// Middleware in front of it says who sent a request by putting a
+/// [`Principal`](mcp_tokio::server::Principal) in the request's extensions.
+#[derive(Clone, Debug)]
+pub struct McpService {
+    server: Server,
+    path: Option<Arc<str>>,
+}
+
+impl McpService {
+    /// A service that answers at any path, for a router to mount.
+    pub fn new(server: Server) -> Self {
+        Self { server, path: None }
+    }
+
+    /// Answers at `path` only, with or without a trailing slash.
+    #[must_use]
+    pub fn at(self, path: &str) -> Self {
+        Self { path: Some(path.trim_end_matches('/').into()), ..self }
+    }
+}
+
+impl<B: Body + Send + 'static> tower_service::Service<Request<B>> for McpService {
+    type Response = Response<ResponseBody>;
+    type Error = Infallible;
+    type Future = BoxFuture<Result<Self::Response, Infallible>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request<B>) -> Self::Future {
+        if self
+            .path
+            .as_deref()
+            .is_some_and(|path| path != request.uri().path().trim_end_matches('/'))
+        {
+            let refusal = Response::from(HttpResponse::from(Refusal::UnknownPath));
+            return Box::pin(std::future::ready(Ok(refusal.map(ResponseBody::from))));
+        }
+        let server = self.server.clone();
+        Box::pin(async move { Ok(server.handle_http(request).await) })
+    }
+}

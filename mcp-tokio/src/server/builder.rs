@@ -1,0 +1,124 @@
+use std::fmt;
+use std::sync::Arc;
+
+use mcp_proto::wire::Notification;
+
+use super::hub::SharedHub;
+use super::{
+    Config, Context, Handler, NotificationHandler, Principal, Reply, Resolver, Server, Shared,
+};
+use crate::trace::{Clock, Recorder};
+
+/// Describes a [`Server`].
+#[must_use]
+pub struct ServerBuilder {
+    config: Config,
+    handler: Box<dyn Handler>,
+    resolver: Option<Resolver>,
+    on_notification: Option<NotificationHandler>,
+    recorder: Option<Recorder>,
+}
+
+/// Why a server could not be built.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum BuildError {
+    /// The config has a per-principal cap, but nothing says who a listen's principal is.
+    #[error("a per-principal cap needs a resolver; set it with max_subscriptions_per_principal")]
+    NoResolver,
+}
+
+impl ServerBuilder {
+    pub(super) fn new(config: Config) -> Self {
+        let handler = Box::new(|cx: Context| std::future::ready(Reply::unhandled(cx.request())));
+        Self { config, handler, resolver: None, on_notification: None, recorder: None }
+    }
+
+    /// Advice for the client's model on how to use this server.
+    pub fn instructions(self, instructions: impl Into<String>) -> Self {
+        self.configure(|config| config.instructions = Some(instructions.into()))
+    }
+
+    /// Serves HTTP requests for this `Host` too. At first only loopback is served.
+    pub fn allow_host(self, host: impl Into<String>) -> Self {
+        self.configure(|config| config.allowed_hosts.push(host.into()))
+    }
+
+    /// Serves HTTP requests from web pages of this origin too, such as `https://app.example`.
+    pub fn allow_origin(self, origin: impl Into<String>) -> Self {
+        self.configure(|config| config.allowed_origins.push(origin.into()))
+    }
+
+    /// Caps the open subscriptions of the whole server.
+    pub fn max_subscriptions(self, cap: usize) -> Self {
+        self.configure(|config| config.limits.max_subscriptions = cap)
+    }
+
+    /// Caps the open subscriptions of each principal.
+    ///
+    /// `resolver` says whose a listen is, from what trusted middleware attached; often that is
+    /// `|cx| cx.principal().cloned()`. If it gives `None` or panics, the listen is refused.
+    pub fn max_subscriptions_per_principal(
+        mut self,
+        cap: usize,
+        resolver: impl Fn(&Context) -> Option<Principal> + Send + Sync + 'static,
+    ) -> Self {
+        self.resolver = Some(Box::new(resolver));
+        self.configure(|config| config.limits.max_subscriptions_per_principal = Some(cap))
+    }
+
+    /// Changes any other setting.
+    pub fn configure(mut self, edit: impl FnOnce(&mut Config)) -> Self {
+        edit(&mut self.config);
+        self
+    }
+
+    /// Serves every request with `handler`.
+    pub fn handler(mut self, handler: impl Handler) -> Self {
+        self.handler = Box::new(handler);
+        self
+    }
+
+    /// Is told the clients' notifications that the protocol itself does not act on, and who sent
+    /// them. It must not block.
+    pub fn on_notification(
+        mut self,
+        handler: impl Fn(Notification, Option<Principal>) + Send + Sync + 'static,
+    ) -> Self {
+        self.on_notification = Some(Box::new(handler));
+        self
+    }
+
+    /// Records all that the server's machines are told and decide.
+    pub fn record(mut self, recorder: Recorder) -> Self {
+        self.recorder = Some(recorder);
+        self
+    }
+
+    /// Makes the server.
+    pub fn build(self) -> Result<Server, BuildError> {
+        let Self { config, handler, resolver, on_notification, recorder } = self;
+        if config.limits.max_subscriptions_per_principal.is_some() && resolver.is_none() {
+            return Err(BuildError::NoResolver);
+        }
+        let (config, clock) = (Arc::new(config), Clock::new());
+        let hub = SharedHub::new(config.clone(), recorder.as_ref(), clock);
+        let budget = Arc::default();
+        Ok(Server(Arc::new(Shared {
+            config,
+            handler,
+            resolver,
+            on_notification,
+            hub,
+            budget,
+            recorder,
+            clock,
+        })))
+    }
+}
+
+impl fmt::Debug for ServerBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ServerBuilder").field("config", &self.config).finish_non_exhaustive()
+    }
+}

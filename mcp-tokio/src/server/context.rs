@@ -1,0 +1,137 @@
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use mcp_proto::model::{ClientCapabilities, LogMessage, Progress};
+use mcp_proto::server::Event;
+use mcp_proto::wire::{Notification, Object};
+use tokio::sync::Notify;
+
+use super::driver::{Inbox, Mail, Origin};
+use super::{Principal, Request, Server};
+
+/// A handler that never yields can queue this much for its connection; more is dropped.
+const MAX_QUEUED: usize = 4096;
+
+/// A request, and a handler's means to speak to its client before it replies. Cheap to clone.
+#[derive(Clone)]
+pub struct Context {
+    request: Request,
+    run: Arc<Run>,
+}
+
+struct Run {
+    server: Server,
+    inbox: Inbox,
+    origin: Origin,
+    cancelled: AtomicBool,
+    on_cancel: Notify,
+}
+
+impl Context {
+    pub(super) fn new(request: Request, server: Server, inbox: Inbox, origin: Origin) -> Self {
+        let (cancelled, on_cancel) = Default::default();
+        Self { request, run: Arc::new(Run { server, inbox, origin, cancelled, on_cancel }) }
+    }
+
+    /// The request as it came.
+    pub fn request(&self) -> &Request {
+        &self.request
+    }
+
+    /// The same context with other params, for middleware to pass on.
+    #[must_use]
+    pub fn with_params(self, params: Object) -> Self {
+        Self { request: self.request.with_params(params), ..self }
+    }
+
+    /// The server, to publish changes with.
+    pub fn server(&self) -> &Server {
+        &self.run.server
+    }
+
+    /// Who sent the request: the [`Principal`] that middleware put in the HTTP request's
+    /// extensions, or the one that a stream was given.
+    pub fn principal(&self) -> Option<&Principal> {
+        self.request.principal()
+    }
+
+    /// What the client declared that it can do.
+    pub fn client_capabilities(&self) -> ClientCapabilities {
+        self.request.client_capabilities()
+    }
+
+    /// The head of the HTTP request, with the extensions that middleware attached.
+    pub fn http(&self) -> Option<&http::request::Parts> {
+        self.run.origin.as_deref()
+    }
+
+    /// Reports progress, if the client asked for that. The value must grow with each report.
+    pub fn progress(&self, progress: Progress) {
+        self.say(Event::progress(self.request.dispatch(), progress));
+    }
+
+    /// Sends a log message, if the client asked for its level.
+    pub fn log(&self, message: LogMessage) {
+        self.say(Event::log(self.request.dispatch(), message));
+    }
+
+    /// Sends any other notification that belongs to this request.
+    pub fn notify(&self, method: impl Into<String>, params: Object) {
+        self.say(Event::notify(
+            self.request.dispatch(),
+            Notification { method: method.into(), params },
+        ));
+    }
+
+    /// Lets go of the HTTP response of a long call. The client comes back for the rest after
+    /// `retry`. Only a 2025-11-25 session can do that; elsewhere nothing happens.
+    pub fn release_stream(&self, retry: Duration) {
+        self.say(Event::release(self.request.dispatch(), retry));
+    }
+
+    /// Whether the request was cancelled.
+    ///
+    /// A cancelled handler's future is dropped. This is for work that it started elsewhere.
+    pub fn is_cancelled(&self) -> bool {
+        self.run.cancelled.load(Ordering::Acquire)
+    }
+
+    /// Returns when the request is cancelled; see [`is_cancelled`](Self::is_cancelled).
+    pub async fn cancelled(&self) {
+        let notified = self.run.on_cancel.notified();
+        if !self.is_cancelled() {
+            notified.await;
+        }
+    }
+
+    pub(super) fn cancel(&self) {
+        self.run.cancelled.store(true, Ordering::Release);
+        self.run.on_cancel.notify_waiters();
+    }
+
+    /// The mail that ends this run. It keeps the HTTP head, since it may start the next run.
+    pub(super) fn reply(&self, reply: super::Reply) -> Mail {
+        let dispatch = self.request.dispatch();
+        Mail::Reply { dispatch, reply, origin: self.run.origin.clone() }
+    }
+
+    pub(super) fn inbox(&self) -> &Inbox {
+        &self.run.inbox
+    }
+
+    fn say(&self, event: Event) {
+        if self.run.inbox.len() < MAX_QUEUED {
+            self.run.inbox.post(Mail::Event(event));
+        } else {
+            tracing::debug!("a handler's notification was dropped: it sends them without yielding");
+        }
+    }
+}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Context").field("request", &self.request).finish_non_exhaustive()
+    }
+}

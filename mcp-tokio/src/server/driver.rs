@@ -1,0 +1,297 @@
+//! Drives one of the core's connections: its handlers, its timer and its talk with the hub. What
+//! is left over is IO, which the transport that polls the driver carries out.
+
+use std::collections::HashMap;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{self, Poll, ready};
+
+use mcp_proto::Instant;
+use mcp_proto::server::{Action, Connection, DispatchId, Event, ExchangeId, HttpRequest, Notice};
+use tokio::runtime::{Handle, RuntimeFlavor};
+use tokio::time::Sleep;
+
+use super::budget::Charge;
+use super::handler::{Spawned, Work, guarded};
+use super::http::Responder;
+use super::hub::Link;
+use super::mailbox::Mailbox;
+use super::{Context, Reply, Request, Server};
+use crate::trace::Recorded;
+
+/// After spawning this many handlers, a driver lets them run before it reads on.
+const SPAWNS_PER_TURN: u32 = 64;
+
+pub(super) type Inbox = Arc<Mailbox<Mail>>;
+/// The head of the HTTP request that caused an event.
+pub(super) type Origin = Option<Arc<http::request::Parts>>;
+
+/// What other tasks tell a driver.
+#[derive(Debug)]
+pub(super) enum Mail {
+    Event(Event),
+    Reply { dispatch: DispatchId, reply: Reply, origin: Origin },
+    Request { exchange: ExchangeId, request: HttpRequest, origin: Origin, responder: Responder },
+    Disconnected(ExchangeId),
+}
+
+/// Where a connection's handlers run.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Placement {
+    /// In the driver's own future, since it serves one request.
+    Here,
+    /// In a task each, so that one that blocks a thread holds up no other.
+    Tasks,
+    /// In a task each, unless it finishes at its first poll. On one thread that is the same.
+    TasksIfPending,
+}
+
+impl Placement {
+    pub(super) fn for_many_requests() -> Self {
+        match Handle::current().runtime_flavor() {
+            RuntimeFlavor::CurrentThread => Self::TasksIfPending,
+            _ => Self::Tasks,
+        }
+    }
+}
+
+pub(super) struct Driver {
+    server: Server,
+    machine: Recorded<Connection>,
+    inbox: Inbox,
+    link: Option<Link>,
+    origin: Origin,
+    placement: Placement,
+    local: Option<Box<Work>>,
+    spawned: HashMap<DispatchId, Spawned>,
+    spawns: u32,
+    timer: Option<(Instant, Pin<Box<Sleep>>)>,
+    held: Option<Charge>,
+    closed: bool,
+    /// Where the responses of a connection that runs in its own task go.
+    pub(super) responders: HashMap<ExchangeId, Responder>,
+}
+
+impl Driver {
+    pub(super) fn new(server: Server, placement: Placement) -> Self {
+        Self {
+            machine: Recorded::new(server.0.config.clone(), server.0.recorder.as_ref()),
+            server,
+            inbox: Inbox::default(),
+            link: None,
+            origin: None,
+            placement,
+            local: None,
+            spawned: HashMap::new(),
+            spawns: 0,
+            timer: None,
+            held: None,
+            closed: false,
+            responders: HashMap::new(),
+        }
+    }
+
+    pub(super) fn server(&self) -> &Server {
+        &self.server
+    }
+
+    pub(super) fn inbox(&self) -> &Inbox {
+        &self.inbox
+    }
+
+    /// Makes the connection known to the hub, if it is not yet.
+    pub(super) fn link(&mut self) -> &Link {
+        self.link.get_or_insert_with(|| self.server.0.hub.link(self.inbox.clone()))
+    }
+
+    pub(super) fn handle(&mut self, event: Event) {
+        self.machine.handle(self.server.0.clock.now(), event);
+    }
+
+    /// The handlers that `event` starts will see `origin`.
+    pub(super) fn handle_from(&mut self, origin: Origin, event: Event) {
+        self.origin = origin;
+        self.handle(event);
+    }
+
+    /// The next action that is IO, or `None` once the connection has closed.
+    pub(super) fn poll_io(&mut self, task: &mut task::Context<'_>) -> Poll<Option<Action>> {
+        while !self.closed {
+            if self.spawns >= SPAWNS_PER_TURN {
+                self.spawns = 0;
+                task.waker().wake_by_ref();
+                return Poll::Pending;
+            }
+            match self.machine.poll_action() {
+                Some(Action::Dispatch(request)) => self.dispatch(request, task),
+                Some(Action::Cancel(dispatch)) => self.cancel(dispatch),
+                Some(Action::Resolve(request)) => self.resolve(request),
+                Some(Action::Hub(message)) => {
+                    self.link().send(message);
+                    // The answer is here already, and what it brings can join the next write.
+                    self.take_mail();
+                }
+                Some(Action::Notice(notice)) => self.notice(notice),
+                Some(Action::Closed) => self.closed = true,
+                Some(io) => return Poll::Ready(Some(io)),
+                None => {
+                    self.origin = None;
+                    ready!(self.poll_event(task));
+                }
+            }
+        }
+        Poll::Ready(None)
+    }
+
+    /// Waits for something to happen, and tells the machine.
+    fn poll_event(&mut self, task: &mut task::Context<'_>) -> Poll<()> {
+        if let Some(work) = &mut self.local
+            && let Poll::Ready(reply) = work.poll(task)
+        {
+            let mail = work.context().reply(reply);
+            self.local = None;
+            self.finish(mail);
+            return Poll::Ready(());
+        }
+        if let Poll::Ready(Some(mail)) = self.inbox.poll_take(task) {
+            self.deliver(mail);
+            self.take_mail();
+            return Poll::Ready(());
+        }
+        self.rest();
+        ready!(self.poll_timer(task));
+        self.handle(Event::tick());
+        Poll::Ready(())
+    }
+
+    /// Takes all the mail that waits, so that its output is written together. Mail with an origin
+    /// ends the run, because its actions must be told from those of the next.
+    fn take_mail(&mut self) {
+        while self.origin.is_none()
+            && let Some(mail) = self.inbox.take()
+        {
+            self.deliver(mail);
+        }
+    }
+
+    fn deliver(&mut self, mail: Mail) {
+        match mail {
+            Mail::Event(event) => self.handle(event),
+            Mail::Reply { dispatch, reply, origin } => {
+                self.spawned.remove(&dispatch);
+                self.handle_from(origin, Event::reply(dispatch, reply));
+            }
+            Mail::Request { exchange, request, origin, responder } => {
+                self.responders.insert(exchange, responder);
+                self.handle_from(origin, Event::request(exchange, request));
+            }
+            Mail::Disconnected(exchange) => {
+                self.responders.remove(&exchange);
+                self.handle(Event::disconnected(exchange));
+            }
+        }
+    }
+
+    /// Delivers the reply of a handler that ran here, behind whatever it has said before.
+    fn finish(&mut self, reply: Mail) {
+        self.take_mail();
+        if self.inbox.len() == 0 { self.deliver(reply) } else { self.inbox.post(reply) }
+    }
+
+    fn dispatch(&mut self, request: Request, task: &mut task::Context<'_>) {
+        let dispatch = request.dispatch();
+        let mut work = match self.server.0.budget.begin_call(&self.server.0.config.limits) {
+            Ok(permit) => Work::new(self.context(request), permit),
+            Err(refusal) => return self.handle(Event::reply(dispatch, refusal.into())),
+        };
+        if self.placement != Placement::Tasks
+            && let Poll::Ready(reply) = work.poll(task)
+        {
+            self.finish(work.context().reply(reply));
+        } else if self.placement == Placement::Here && self.local.is_none() {
+            self.local = Some(Box::new(work));
+        } else {
+            self.spawned.insert(dispatch, work.spawn());
+            self.spawns += 1;
+        }
+    }
+
+    fn cancel(&mut self, dispatch: DispatchId) {
+        if let Some(spawned) = self.spawned.remove(&dispatch) {
+            spawned.cancel();
+        } else if let Some(work) =
+            self.local.take_if(|work| work.context().request().dispatch() == dispatch)
+        {
+            work.cancel();
+        }
+    }
+
+    fn resolve(&mut self, request: Request) {
+        let cx = self.context(request);
+        let resolver = self.server.0.resolver.as_ref();
+        let principal = resolver.and_then(|resolver| guarded(|| resolver(&cx))?);
+        self.handle(Event::resolved(cx.request().dispatch(), principal));
+    }
+
+    fn notice(&self, notice: Notice) {
+        match (notice, &self.server.0.on_notification) {
+            (Notice::Notification { notification, principal, .. }, Some(handler)) => {
+                guarded(|| handler(notification, principal));
+            }
+            (notice, _) => tracing::debug!(?notice),
+        }
+    }
+
+    fn context(&self, request: Request) -> Context {
+        Context::new(request, self.server.clone(), self.inbox.clone(), self.origin.clone())
+    }
+
+    /// Settles the accounts before a wait that may be long.
+    fn rest(&mut self) {
+        self.spawns = 0;
+        let stats = self.machine.stats();
+        if stats.buffered_bytes > 0 || self.held.is_some() {
+            self.held
+                .get_or_insert_with(|| self.server.0.budget.charge())
+                .set(stats.buffered_bytes);
+        }
+        if stats.calls == 0 {
+            self.spawned.shrink_to_fit();
+            self.responders.shrink_to_fit();
+        }
+    }
+
+    /// A timer that is set too early is left alone: one needless tick is cheaper than moving it
+    /// for every request.
+    fn poll_timer(&mut self, task: &mut task::Context<'_>) -> Poll<()> {
+        let Some(deadline) = self.machine.poll_timeout() else {
+            self.timer = None;
+            return Poll::Pending;
+        };
+        self.timer.take_if(|(set, _)| *set > deadline);
+        let (_, sleep) = self.timer.get_or_insert_with(|| {
+            (deadline, Box::pin(tokio::time::sleep_until(self.server.0.clock.to_tokio(deadline))))
+        });
+        ready!(sleep.as_mut().poll(task));
+        self.timer = None;
+        Poll::Ready(())
+    }
+}
+
+impl Drop for Driver {
+    fn drop(&mut self) {
+        if !self.closed {
+            self.handle(Event::broken());
+        }
+        while let Some(action) = self.machine.poll_action() {
+            if let Action::Cancel(dispatch) = action {
+                self.cancel(dispatch);
+            }
+        }
+        // The session leaves the hub first. Requests that found it before are dropped with their
+        // responders, which tells them that it is gone.
+        self.link = None;
+        self.inbox.close();
+        while self.inbox.take().is_some() {}
+    }
+}

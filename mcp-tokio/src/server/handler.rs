@@ -1,0 +1,104 @@
+//! Runs the user's code, which may panic, and stops it when its request is cancelled.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::Pin;
+use std::task::{self, Poll};
+
+use tokio::task::AbortHandle;
+use tracing::Span;
+
+use super::budget::CallPermit;
+use super::{Context, Reply};
+
+/// A future that a [`Handler`] returns.
+pub type BoxFuture<T> = Pin<Box<dyn Future<Output = T> + Send>>;
+
+/// Answers raw requests. Any `Fn(Context) -> impl Future<Output = Reply>` is one.
+///
+/// The future is dropped if the request is cancelled. If it panics, the client gets an internal
+/// error, and nothing else is harmed.
+pub trait Handler: Send + Sync + 'static {
+    /// Answers [`Context::request`].
+    fn call(&self, cx: Context) -> BoxFuture<Reply>;
+}
+
+impl<H, F> Handler for H
+where
+    H: Fn(Context) -> F + Send + Sync + 'static,
+    F: Future<Output = Reply> + Send + 'static,
+{
+    fn call(&self, cx: Context) -> BoxFuture<Reply> {
+        Box::pin(self(cx))
+    }
+}
+
+/// Calls the user's code, and gives `None` if it panics.
+pub(super) fn guarded<T>(code: impl FnOnce() -> T) -> Option<T> {
+    catch_unwind(AssertUnwindSafe(code)).ok()
+}
+
+/// One run of the handler. It starts when it is first polled, on the thread that polls it.
+pub(super) struct Work {
+    cx: Context,
+    future: Option<BoxFuture<Reply>>,
+    span: Span,
+    _permit: CallPermit,
+}
+
+impl Work {
+    pub(super) fn new(cx: Context, permit: CallPermit) -> Self {
+        let request = cx.request();
+        let span = tracing::info_span!("mcp.serve", method = request.method(), id = %request.id());
+        Self { cx, future: None, span, _permit: permit }
+    }
+
+    pub(super) fn context(&self) -> &Context {
+        &self.cx
+    }
+
+    pub(super) fn poll(&mut self, task: &mut task::Context<'_>) -> Poll<Reply> {
+        let _entered = self.span.enter();
+        let start = || self.cx.server().0.handler.call(self.cx.clone());
+        guarded(|| self.future.get_or_insert_with(start).as_mut().poll(task)).unwrap_or_else(|| {
+            tracing::error!("the handler panicked");
+            Poll::Ready(Reply::abandoned())
+        })
+    }
+
+    /// Goes on in a task of its own, which posts the reply to the connection.
+    pub(super) fn spawn(mut self) -> Spawned {
+        let cx = self.cx.clone();
+        let task = tokio::spawn(async move {
+            let reply = std::future::poll_fn(|task| self.poll(task)).await;
+            let cx = self.cx.clone();
+            // Whoever sees the reply also sees that the handler has gone.
+            drop(self);
+            cx.inbox().post(cx.reply(reply));
+        });
+        Spawned { cx, task: task.abort_handle() }
+    }
+
+    pub(super) fn cancel(self) {
+        self.cx.cancel();
+    }
+}
+
+impl Drop for Work {
+    /// The handler's destructors are the user's code too.
+    fn drop(&mut self) {
+        guarded(|| self.future = None);
+    }
+}
+
+/// A handler in a task of its own.
+pub(super) struct Spawned {
+    cx: Context,
+    task: AbortHandle,
+}
+
+impl Spawned {
+    pub(super) fn cancel(self) {
+        self.cx.cancel();
+        self.task.abort();
+    }
+}

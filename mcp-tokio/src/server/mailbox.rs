@@ -1,0 +1,75 @@
+use std::collections::VecDeque;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::task::{Context, Poll, Waker};
+
+/// A queue with one reader. Unlike tokio's channels it holds no memory while it is empty, which is
+/// what thousands of idle sessions need. The core's credit bounds what is posted.
+#[derive(Debug)]
+pub(super) struct Mailbox<T>(Mutex<State<T>>);
+
+#[derive(Debug)]
+struct State<T> {
+    queue: VecDeque<T>,
+    reader: Option<Waker>,
+    closed: bool,
+}
+
+impl<T> Mailbox<T> {
+    /// Queues `item`, or drops it if the mailbox is closed.
+    pub(super) fn post(&self, item: T) {
+        self.change(|state| {
+            if state.closed {
+                Some(item)
+            } else {
+                state.queue.push_back(item);
+                None
+            }
+        });
+    }
+
+    /// Takes no more. What is queued can still be read.
+    pub(super) fn close(&self) {
+        self.change(|state| state.closed = true);
+    }
+
+    pub(super) fn take(&self) -> Option<T> {
+        self.lock().queue.pop_front()
+    }
+
+    /// The next item, or `None` when the mailbox is closed and empty.
+    pub(super) fn poll_take(&self, cx: &mut Context<'_>) -> Poll<Option<T>> {
+        let mut state = self.lock();
+        match state.queue.pop_front() {
+            None if !state.closed => {
+                state.queue.shrink_to_fit();
+                state.reader = Some(cx.waker().clone());
+                Poll::Pending
+            }
+            item => Poll::Ready(item),
+        }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.lock().queue.len()
+    }
+
+    /// Wakes the reader, and drops what `edit` returns, only after the lock is released.
+    fn change<R>(&self, edit: impl FnOnce(&mut State<T>) -> R) {
+        let mut state = self.lock();
+        let (_unwanted, reader) = (edit(&mut state), state.reader.take());
+        drop(state);
+        if let Some(reader) = reader {
+            reader.wake();
+        }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State<T>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl<T> Default for Mailbox<T> {
+    fn default() -> Self {
+        Self(Mutex::new(State { queue: VecDeque::new(), reader: None, closed: false }))
+    }
+}

@@ -1,0 +1,116 @@
+//! Servers: handlers, and the drivers that run the core's machines for them.
+
+mod budget;
+mod builder;
+mod context;
+mod driver;
+mod handler;
+mod http;
+mod hub;
+mod mailbox;
+mod stdio;
+mod stream;
+
+use std::fmt;
+use std::sync::Arc;
+
+use mcp_proto::model::Change;
+use mcp_proto::server::HubEvent;
+pub use mcp_proto::server::{Config, HubStats, Limits, Principal, Reply, Request, Timeouts};
+use mcp_proto::wire::Notification;
+
+use self::budget::Budget;
+pub use self::builder::{BuildError, ServerBuilder};
+pub use self::context::Context;
+pub use self::handler::{BoxFuture, Handler};
+pub use self::http::ResponseBody;
+use self::hub::SharedHub;
+use crate::trace::{Clock, Recorder};
+
+type Resolver = Box<dyn Fn(&Context) -> Option<Principal> + Send + Sync>;
+type NotificationHandler = Box<dyn Fn(Notification, Option<Principal>) + Send + Sync>;
+
+/// An MCP server. Clones are the same server, and it can serve any number of streams and HTTP
+/// requests at once, in both eras.
+#[derive(Clone)]
+pub struct Server(Arc<Shared>);
+
+struct Shared {
+    config: Arc<Config>,
+    handler: Box<dyn Handler>,
+    resolver: Option<Resolver>,
+    on_notification: Option<NotificationHandler>,
+    hub: Arc<SharedHub>,
+    budget: Arc<Budget>,
+    recorder: Option<Recorder>,
+    clock: Clock,
+}
+
+/// How much a server is doing and holding.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Handlers that are running.
+    pub calls: usize,
+    /// Bytes that count against [`Limits::max_server_bytes`].
+    pub buffered_bytes: usize,
+    /// Byte streams, legacy sessions and modern listens.
+    pub connections: usize,
+    /// Subscriptions and sessions.
+    pub hub: HubStats,
+}
+
+impl Server {
+    /// Starts to describe a server.
+    pub fn builder(name: impl Into<String>, version: impl Into<String>) -> ServerBuilder {
+        ServerBuilder::new(Config::new(name, version))
+    }
+
+    /// Tells every client that follows `change`, in either era. This never waits for one.
+    pub fn publish(&self, change: Change) {
+        self.0.hub.handle(HubEvent::publish(change));
+    }
+
+    /// Stops the server, and returns when its streams and sessions have closed.
+    ///
+    /// Subscriptions end first. Requests that are running get [`Timeouts::grace`] to finish.
+    pub async fn shutdown(&self) {
+        self.0.hub.shutdown().await;
+        self.flush_trace().await;
+    }
+
+    /// Returns once [`shutdown`](Self::shutdown) has begun, so that a listener can stop accepting.
+    pub async fn stopping(&self) {
+        self.0.hub.stopping().await;
+    }
+
+    /// What the server declares and enforces.
+    pub fn config(&self) -> &Config {
+        &self.0.config
+    }
+
+    /// How much the server is doing and holding.
+    pub fn stats(&self) -> Stats {
+        let (connections, hub) = self.0.hub.stats();
+        Stats {
+            calls: self.0.budget.calls(),
+            buffered_bytes: self.0.budget.bytes(),
+            connections,
+            hub,
+        }
+    }
+
+    async fn flush_trace(&self) {
+        if let Some(recorder) = &self.0.recorder
+            && let Err(error) = recorder.flush().await
+        {
+            tracing::warn!(%error, "the trace could not be written");
+        }
+    }
+}
+
+impl fmt::Debug for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Server").field("name", &self.0.config.info.name).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,133 @@
+//! Serves a byte stream.
+
+use std::future::poll_fn;
+use std::io;
+use std::pin::{Pin, pin};
+use std::task::{self, Poll, ready};
+
+use bytes::{Buf, Bytes, BytesMut};
+use mcp_proto::server::{Action, Event};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
+
+use super::driver::{Driver, Placement};
+use super::{Principal, Server, stdio};
+
+const READ_BUFFER: usize = 64 << 10;
+const LEAST_READ: usize = 8 << 10;
+
+impl Server {
+    /// Serves standard input and output, until the input ends or the server shuts down.
+    ///
+    /// Nothing else in the process may use either of them. Log to standard error.
+    pub async fn serve_stdio(&self) -> io::Result<()> {
+        self.serve_halves(stdio::input()?, stdio::output()?).await
+    }
+
+    /// Serves a socket or any other stream, until its input ends or the server shuts down.
+    pub async fn serve_stream(&self, stream: impl AsyncRead + AsyncWrite) -> io::Result<()> {
+        let (reader, writer) = tokio::io::split(stream);
+        self.serve_halves(reader, writer).await
+    }
+
+    /// Like [`serve_stream`](Self::serve_stream), for a stream that comes as two halves.
+    pub async fn serve_halves(
+        &self,
+        reader: impl AsyncRead,
+        writer: impl AsyncWrite,
+    ) -> io::Result<()> {
+        self.serve_halves_as(None, reader, writer).await
+    }
+
+    /// Like [`serve_halves`](Self::serve_halves), for a peer that is known to be `principal`.
+    pub async fn serve_halves_as(
+        &self,
+        principal: Option<Principal>,
+        reader: impl AsyncRead,
+        writer: impl AsyncWrite,
+    ) -> io::Result<()> {
+        let mut driver = Driver::new(self.clone(), Placement::for_many_requests());
+        driver.handle(Event::open(principal));
+        driver.link();
+        let (reader, writer) = (pin!(reader), pin!(writer));
+        let mut pipe = Pipe {
+            driver,
+            reader,
+            writer,
+            buffer: BytesMut::new(),
+            reading: false,
+            writing: None,
+            failure: None,
+        };
+        poll_fn(|task| pipe.poll(task)).await;
+        let failure = pipe.failure.take();
+        drop(pipe);
+        self.flush_trace().await;
+        // A client that leaves without reading its replies has not made the server fail.
+        let left = [io::ErrorKind::BrokenPipe, io::ErrorKind::ConnectionReset];
+        failure.filter(|error| !left.contains(&error.kind())).map_or(Ok(()), Err)
+    }
+}
+
+struct Pipe<'a, R, W> {
+    driver: Driver,
+    reader: Pin<&'a mut R>,
+    writer: Pin<&'a mut W>,
+    buffer: BytesMut,
+    reading: bool,
+    writing: Option<Bytes>,
+    failure: Option<io::Error>,
+}
+
+impl<R: AsyncRead, W: AsyncWrite> Pipe<'_, R, W> {
+    fn poll(&mut self, task: &mut task::Context<'_>) -> Poll<()> {
+        loop {
+            if let Poll::Ready(outcome) = self.poll_write(task) {
+                self.writing = None;
+                self.report(outcome.map(|()| Event::written()), Event::broken);
+            }
+            match self.driver.poll_io(task) {
+                Poll::Ready(None) => return Poll::Ready(()),
+                Poll::Ready(Some(Action::Write(bytes))) => self.writing = Some(bytes),
+                Poll::Ready(Some(Action::Read)) => self.reading = true,
+                Poll::Ready(Some(_)) => {}
+                Poll::Pending => {
+                    let outcome = ready!(self.poll_read(task));
+                    self.reading = false;
+                    self.report(outcome, Event::input_ended);
+                }
+            }
+        }
+    }
+
+    fn poll_read(&mut self, task: &mut task::Context<'_>) -> Poll<io::Result<Event>> {
+        if !self.reading {
+            return Poll::Pending;
+        }
+        if self.buffer.capacity() < LEAST_READ {
+            self.buffer.reserve(READ_BUFFER);
+        }
+        Poll::Ready(Ok(match ready!(pin!(self.reader.read_buf(&mut self.buffer)).poll(task))? {
+            0 => Event::input_ended(),
+            _ => Event::read(self.buffer.split()),
+        }))
+    }
+
+    fn poll_write(&mut self, task: &mut task::Context<'_>) -> Poll<io::Result<()>> {
+        let Some(bytes) = &mut self.writing else { return Poll::Pending };
+        while !bytes.is_empty() {
+            match ready!(self.writer.as_mut().poll_write(task, bytes))? {
+                0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
+                written => bytes.advance(written),
+            }
+        }
+        self.writer.as_mut().poll_flush(task)
+    }
+
+    fn report(&mut self, outcome: io::Result<Event>, on_failure: fn() -> Event) {
+        let event = outcome.unwrap_or_else(|error| {
+            self.failure.get_or_insert(error);
+            on_failure()
+        });
+        self.driver.handle(event);
+    }
+}
