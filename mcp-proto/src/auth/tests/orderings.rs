@@ -107,7 +107,13 @@ impl Search {
                 if world.processes[index].todo.front().is_some_and(discovering) {
                     world.run_until(index, |action| !discovering(action));
                 } else {
+                    let at_risk =
+                        is_swap(&world.processes[index].todo[0]) && holds_the_live_token(world);
                     world.step(index);
+                    assert!(
+                        !at_risk || world.stored_refresh_token().is_some(),
+                        "erased good tokens"
+                    );
                 }
             }
             Move::Fail(index) | Move::FailAfterWriting(index) => {
@@ -156,13 +162,13 @@ impl Search {
     }
 }
 
-fn holds_the_live_token(world: &World) {
-    assert_eq!(world.stored_refresh_token(), Some(format!("refresh-{}", world.issued)));
+fn holds_the_live_token(world: &World) -> bool {
+    world.stored.as_ref().unwrap().expose().contains(&format!("\"refresh-{}\"", world.issued))
 }
 
 fn refreshed_once_at_most(world: &mut World) {
     assert!(world.refreshes <= 1 && world.reuses == 0 && world.sign_ins.is_empty());
-    holds_the_live_token(world);
+    assert!(holds_the_live_token(world));
 }
 
 #[test]
@@ -195,6 +201,6 @@ fn without_a_working_lock_the_loser_never_erases_the_winner() {
         search.make(Move::Refuse(process));
         search.world.run_until(process, |action| matches!(action, Action::Lock(_)));
     }
-    let count = search.explore(&|world| holds_the_live_token(world));
+    let count = search.explore(&|world| assert!(holds_the_live_token(world)));
     println!("{count} orderings of two processes whose lock does not exclude");
 }

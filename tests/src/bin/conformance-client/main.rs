@@ -2,6 +2,7 @@
 //!
 //! A scenario chooses the calls and the credentials. All protocol behaviour is the library's.
 
+mod auth;
 mod protocol;
 
 use std::env;
@@ -39,6 +40,9 @@ fn builder() -> Builder {
 
 async fn run() -> Outcome {
     let scenario = Scenario::from_env()?;
+    if scenario.name.starts_with("auth/") {
+        return auth::run(&scenario).await;
+    }
     protocol::run(&scenario).await
 }
 
