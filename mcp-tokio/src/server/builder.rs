@@ -1,19 +1,19 @@
 use std::fmt;
 use std::sync::Arc;
 
+use mcp_proto::server::CatalogError;
 use mcp_proto::wire::Notification;
 
 use super::hub::SharedHub;
-use super::{
-    Config, Context, Handler, NotificationHandler, Principal, Reply, Resolver, Server, Shared,
-};
+use super::router::Routing;
+use super::{Config, Context, NotificationHandler, Principal, Resolver, Server, Shared};
 use crate::trace::{Clock, Recorder};
 
 /// Describes a [`Server`].
 #[must_use]
 pub struct ServerBuilder {
     config: Config,
-    handler: Box<dyn Handler>,
+    pub(super) routing: Routing,
     resolver: Option<Resolver>,
     on_notification: Option<NotificationHandler>,
     recorder: Option<Recorder>,
@@ -26,12 +26,20 @@ pub enum BuildError {
     /// The config has a per-principal cap, but nothing says who a listen's principal is.
     #[error("a per-principal cap needs a resolver; set it with max_subscriptions_per_principal")]
     NoResolver,
+    /// A tool, prompt or resource cannot be served.
+    #[error(transparent)]
+    Route(#[from] CatalogError),
 }
 
 impl ServerBuilder {
     pub(super) fn new(config: Config) -> Self {
-        let handler = Box::new(|cx: Context| std::future::ready(Reply::unhandled(cx.request())));
-        Self { config, handler, resolver: None, on_notification: None, recorder: None }
+        Self {
+            config,
+            routing: Routing::default(),
+            resolver: None,
+            on_notification: None,
+            recorder: None,
+        }
     }
 
     /// Advice for the client's model on how to use this server.
@@ -73,12 +81,6 @@ impl ServerBuilder {
         self
     }
 
-    /// Serves every request with `handler`.
-    pub fn handler(mut self, handler: impl Handler) -> Self {
-        self.handler = Box::new(handler);
-        self
-    }
-
     /// Is told the clients' notifications that the protocol itself does not act on, and who sent
     /// them. It must not block.
     pub fn on_notification(
@@ -97,16 +99,17 @@ impl ServerBuilder {
 
     /// Makes the server.
     pub fn build(self) -> Result<Server, BuildError> {
-        let Self { config, handler, resolver, on_notification, recorder } = self;
+        let Self { mut config, routing, resolver, on_notification, recorder } = self;
         if config.limits.max_subscriptions_per_principal.is_some() && resolver.is_none() {
             return Err(BuildError::NoResolver);
         }
+        let live = routing.finish(&mut config.capabilities)?;
         let (config, clock) = (Arc::new(config), Clock::new());
         let hub = SharedHub::new(config.clone(), recorder.as_ref(), clock);
         let budget = Arc::default();
         Ok(Server(Arc::new(Shared {
             config,
-            handler,
+            live,
             resolver,
             on_notification,
             hub,

@@ -58,7 +58,7 @@ impl Work {
 
     pub(super) fn poll(&mut self, task: &mut task::Context<'_>) -> Poll<Reply> {
         let _entered = self.span.enter();
-        let start = || self.cx.server().0.handler.call(self.cx.clone());
+        let start = || self.cx.server().live().call(self.cx.clone());
         guarded(|| self.future.get_or_insert_with(start).as_mut().poll(task)).unwrap_or_else(|| {
             tracing::error!("the handler panicked");
             Poll::Ready(Reply::abandoned())

@@ -8,6 +8,7 @@ mod handler;
 mod http;
 mod hub;
 mod mailbox;
+mod router;
 mod stdio;
 mod stream;
 
@@ -16,7 +17,10 @@ use std::sync::Arc;
 
 use mcp_proto::model::Change;
 use mcp_proto::server::HubEvent;
-pub use mcp_proto::server::{Config, HubStats, Limits, Principal, Reply, Request, Timeouts};
+pub use mcp_proto::server::{
+    CatalogError, Config, Definition, DefinitionKind, HubStats, Limits, Principal, Reply, Request,
+    Seal, Timeouts,
+};
 use mcp_proto::wire::Notification;
 
 use self::budget::Budget;
@@ -25,6 +29,11 @@ pub use self::context::Context;
 pub use self::handler::{BoxFuture, Handler};
 pub use self::http::ResponseBody;
 use self::hub::SharedHub;
+use self::router::Live;
+pub use self::router::{
+    Answer, Extract, Failure, HandlerFn, Next, Output, Partial, Route, Router, State, Structured,
+    both,
+};
 use crate::trace::{Clock, Recorder};
 
 type Resolver = Box<dyn Fn(&Context) -> Option<Principal> + Send + Sync>;
@@ -37,7 +46,7 @@ pub struct Server(Arc<Shared>);
 
 struct Shared {
     config: Arc<Config>,
-    handler: Box<dyn Handler>,
+    live: Live,
     resolver: Option<Resolver>,
     on_notification: Option<NotificationHandler>,
     hub: Arc<SharedHub>,

@@ -1,0 +1,127 @@
+//! Running one route's handler, and turning what it gives into a reply.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use mcp_proto::model::{
+    CacheScope, CompleteRequestParams, Completion, ReadResourceResult, ResourceContents,
+};
+use mcp_proto::server::Reply;
+use mcp_proto::wire::{Json, RpcError};
+use serde_json::{Value, json};
+
+use super::failure::Cause;
+use super::function::Run;
+use super::output::{sealed::Outcome, suggested};
+use super::{Failure, Router, schema};
+use crate::server::Context;
+
+pub(super) type Visible = Arc<dyn Fn(&Context) -> bool + Send + Sync>;
+
+/// A route's payload in the catalog.
+#[derive(Clone)]
+pub(super) struct Endpoint {
+    pub(super) run: Run,
+    pub(super) completers: BTreeMap<String, Run>,
+    /// The schema of the arguments that the handler takes.
+    pub(super) accepted: Value,
+    pub(super) visible: Option<Visible>,
+    pub(super) mime_type: Option<String>,
+    pub(super) cache: Option<(Duration, CacheScope)>,
+    /// The router that it was merged from, if that has middleware which its requests must pass.
+    pub(super) through: Option<Router>,
+    /// Whether the router that it was merged from validates arguments.
+    pub(super) validates: bool,
+    #[cfg(feature = "validate")]
+    pub(super) compiled: super::validate::Compiled,
+}
+
+pub(super) enum Job {
+    Tool(Json),
+    Prompt(BTreeMap<String, String>),
+    Resource(String, BTreeMap<String, String>),
+    Completion(Box<CompleteRequestParams>),
+}
+
+impl Endpoint {
+    pub(super) async fn serve(self: Arc<Self>, mut cx: Context, job: Job) -> Reply {
+        if cx.request().request_state().is_some() {
+            match cx.server().live().seal.open(cx.request(), wall_clock()) {
+                Ok(opened) => cx = cx.with_params(opened.params().clone()),
+                Err(error) => return Reply::error(error.into()),
+            }
+        }
+        let is_tool = matches!(job, Job::Tool(_));
+        self.reply(&cx, job).await.unwrap_or_else(|failure| failure.reply(&cx, is_tool))
+    }
+
+    async fn reply(&self, cx: &Context, job: Job) -> Result<Reply, Failure> {
+        let (run, arguments, uri) = match job {
+            Job::Tool(arguments) => (Some(&self.run), arguments, String::new()),
+            Job::Prompt(arguments) => (Some(&self.run), self.typed(arguments), String::new()),
+            Job::Resource(uri, variables) => (Some(&self.run), self.typed(variables), uri),
+            Job::Completion(params) => {
+                let others =
+                    params.context.and_then(|context| context.arguments).unwrap_or_default();
+                let partial = json!({"value": params.argument.value, "others": others});
+                (self.completers.get(&params.argument.name), partial.into(), String::new())
+            }
+        };
+        let outcome = match run {
+            Some(run) => run(cx, &arguments)?.await?,
+            None => suggested(Completion::default()),
+        };
+        Ok(match outcome {
+            Outcome::Reply(reply) => reply,
+            Outcome::Text(text) => self.single(ResourceContents::text(uri, text)),
+            Outcome::Bytes(bytes) => self.single(ResourceContents::blob(uri, bytes)),
+            Outcome::Contents(result) => self.with_cache_hints(*result),
+            Outcome::NotFound => Reply::resource_not_found(cx.request()),
+        })
+    }
+
+    fn typed(&self, texts: BTreeMap<String, String>) -> Json {
+        let typed = texts.into_iter().map(|(name, text)| {
+            let value = schema::from_text(&self.accepted["properties"][&name], text);
+            (name, value)
+        });
+        typed.collect::<Value>().into()
+    }
+
+    fn single(&self, contents: ResourceContents) -> Reply {
+        let contents = self.mime_type.iter().fold(contents, ResourceContents::mime_type);
+        self.with_cache_hints(ReadResourceResult::new([contents]))
+    }
+
+    fn with_cache_hints(&self, mut result: ReadResourceResult) -> Reply {
+        if let Some((ttl, scope)) = self.cache {
+            result.ttl_ms.get_or_insert(ttl.as_millis().try_into().unwrap_or(u64::MAX));
+            result.cache_scope.get_or_insert(scope);
+        }
+        if self.visible.is_some() {
+            result.cache_scope = Some(CacheScope::Private);
+        }
+        Reply::encode(&result)
+    }
+}
+
+impl Failure {
+    pub(super) fn reply(self, cx: &Context, from_tool: bool) -> Reply {
+        match *self.0 {
+            Cause::Message(text) | Cause::Arguments(text) if from_tool => Reply::tool_error(&text),
+            Cause::Message(text) => Reply::error(RpcError::internal(text)),
+            Cause::Arguments(text) => Reply::error(RpcError::invalid_params(text)),
+            Cause::Rpc(error) => Reply::error(error),
+            Cause::Input(need) => Reply::input_required(cx.server().live().seal.seal(
+                cx.request(),
+                wall_clock(),
+                need,
+            )),
+        }
+    }
+}
+
+fn wall_clock() -> Duration {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()
+}

@@ -1,0 +1,123 @@
+//! What a handler can take.
+
+use std::any::type_name;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use http::Extensions;
+use mcp_proto::wire::Json;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::{Failure, schema};
+use crate::server::Context;
+
+/// Gives a handler the value of type `S` that was passed to [`Router::state`](super::Router::state).
+#[derive(Debug)]
+pub struct State<S>(pub Arc<S>);
+
+impl<S> Clone for State<S> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<S> Deref for State<S> {
+    type Target = S;
+
+    fn deref(&self) -> &S {
+        &self.0
+    }
+}
+
+/// A handler's parameter: its arguments, as a type with `Deserialize` and `JsonSchema`; the
+/// [`Context`]; or a [`State`]. `M` only keeps the implementations apart.
+#[diagnostic::on_unimplemented(
+    message = "a handler cannot take `{Self}`",
+    note = "it takes a type with `Deserialize` and `JsonSchema`, a `Context`, or a `State<_>`"
+)]
+pub trait Extract<M>: sealed::Extract<M> {}
+
+impl<M, T: sealed::Extract<M>> Extract<M> for T {}
+
+pub(super) mod sealed {
+    #![allow(unnameable_types, reason = "that is what seals it")]
+
+    use super::{Context, Extensions, Failure, Json, Value};
+
+    pub trait Extract<M>: Sized + 'static {
+        /// What is looked up once, when the route is added.
+        type Bound: Send + Sync + 'static;
+
+        fn bind(states: &Extensions) -> Result<Self::Bound, String>;
+        fn extract(bound: &Self::Bound, cx: &Context, arguments: &Json) -> Result<Self, Failure>;
+
+        fn schema() -> Option<Value> {
+            None
+        }
+    }
+
+    #[derive(Debug)]
+    pub enum Arguments {}
+
+    #[derive(Debug)]
+    pub enum Provided {}
+}
+
+impl<T: DeserializeOwned + JsonSchema + 'static> sealed::Extract<sealed::Arguments> for T {
+    type Bound = ();
+
+    fn bind(_: &Extensions) -> Result<(), String> {
+        Ok(())
+    }
+
+    fn extract((): &(), _: &Context, arguments: &Json) -> Result<Self, Failure> {
+        decode(arguments).map_err(Failure::arguments)
+    }
+
+    fn schema() -> Option<Value> {
+        Some(schema::accepted::<T>())
+    }
+}
+
+impl sealed::Extract<sealed::Provided> for Context {
+    type Bound = ();
+
+    fn bind(_: &Extensions) -> Result<(), String> {
+        Ok(())
+    }
+
+    fn extract((): &(), cx: &Context, _: &Json) -> Result<Self, Failure> {
+        Ok(cx.clone())
+    }
+}
+
+impl<S: Send + Sync + 'static> sealed::Extract<sealed::Provided> for State<S> {
+    type Bound = Self;
+
+    fn bind(states: &Extensions) -> Result<Self, String> {
+        let missing =
+            || format!("it takes `State<{}>`; call `state` before adding it", type_name::<S>());
+        states.get().cloned().ok_or_else(missing)
+    }
+
+    fn extract(state: &Self, _: &Context, _: &Json) -> Result<Self, Failure> {
+        Ok(state.clone())
+    }
+}
+
+/// Keeping track of the path slows decoding, so only a failure is decoded again to find its field.
+pub(super) fn decode<T: DeserializeOwned>(json: &Json) -> Result<T, String> {
+    json.decode().map_err(|first| {
+        let mut reader = serde_json::Deserializer::from_slice(json.as_bytes());
+        let Err(error) = serde_path_to_error::deserialize::<_, T>(&mut reader) else {
+            return first.to_string();
+        };
+        let (path, error) = (error.path().to_string(), error.into_inner());
+        let position = format!(" at line {} column {}", error.line(), error.column());
+        let problem = error.to_string();
+        let problem = problem.trim_end_matches(&position);
+        if path == "." { problem.into() } else { format!("`{path}`: {problem}") }
+    })
+}

@@ -1,0 +1,213 @@
+//! A server's router: how it is put together, and how it is replaced while requests run.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::{fmt, future::ready, time::Duration};
+
+use arc_swap::ArcSwap;
+use mcp_proto::model::{CacheScope, Prompt, Resource, ServerCapabilities, Tool};
+use mcp_proto::server::{CatalogError, Definition, DefinitionKind, Reply, Seal};
+
+use super::{HandlerFn, Next, Route, Router, Table};
+use crate::server::{BoxFuture, Context, Handler, Server, ServerBuilder};
+
+type Fallback = Box<dyn Fn(Context) -> BoxFuture<Option<Reply>> + Send + Sync>;
+
+/// The builder's share of this module.
+#[derive(Default)]
+pub(in crate::server) struct Routing {
+    pub(super) router: Router,
+    fallback: Option<Fallback>,
+    seal: Option<Seal>,
+}
+
+/// The server's share of this module.
+pub(in crate::server) struct Live {
+    router: ArcSwap<Table>,
+    /// Held by updates only, so that none is lost to another.
+    updating: Mutex<()>,
+    declared: ServerCapabilities,
+    fallback: Option<Fallback>,
+    pub(super) seal: Seal,
+}
+
+impl Routing {
+    /// Adds to `capabilities` what the routes offer.
+    pub(in crate::server) fn finish(
+        self,
+        capabilities: &mut ServerCapabilities,
+    ) -> Result<Live, CatalogError> {
+        Ok(Live {
+            router: self.router.checked(capabilities)?.into(),
+            updating: Mutex::new(()),
+            declared: capabilities.clone(),
+            fallback: self.fallback,
+            seal: self.seal.unwrap_or_else(|| Seal::new(crate::random())),
+        })
+    }
+}
+
+impl Router {
+    fn checked(self, capabilities: &mut ServerCapabilities) -> Result<Arc<Table>, CatalogError> {
+        let Self(table) = self.edit(|table| table.catalog.declare(capabilities));
+        if table.catalog.iter().any(|(_, endpoint)| !endpoint.completers.is_empty()) {
+            capabilities.completions.get_or_insert_default();
+        }
+        #[cfg(feature = "validate")]
+        for (definition, endpoint) in table.catalog.iter() {
+            if definition.kind() == DefinitionKind::Tool && (table.validates || endpoint.validates)
+            {
+                endpoint.validator().map_err(|reason| definition.invalid(reason))?;
+            }
+        }
+        table.mistake.clone().map_or(Ok(table), Err)
+    }
+}
+
+impl Live {
+    pub(super) fn fall_back(cx: Context, otherwise: Reply) -> BoxFuture<Reply> {
+        let Some(fallback) = &cx.server().live().fallback else {
+            return Box::pin(ready(otherwise));
+        };
+        let reply = fallback(cx.clone());
+        Box::pin(async { reply.await.unwrap_or(otherwise) })
+    }
+
+    /// Clients have been told the capabilities, so a route that needs a new one would go unseen.
+    fn check_declared(&self, table: &Table) -> Result<(), CatalogError> {
+        let ServerCapabilities { tools, prompts, resources, completions, .. } = &self.declared;
+        for (definition, endpoint) in table.catalog.iter() {
+            let missing = match definition.kind() {
+                DefinitionKind::Tool if tools.is_none() => "tools",
+                DefinitionKind::Prompt if prompts.is_none() => "prompts",
+                DefinitionKind::Resource | DefinitionKind::Template if resources.is_none() => {
+                    "resources"
+                }
+                _ if completions.is_none() && !endpoint.completers.is_empty() => "completions",
+                _ => continue,
+            };
+            let reason = format!(
+                "the server was built without the capability `{missing}`; declare it in `Config::capabilities`"
+            );
+            return Err(definition.invalid(reason));
+        }
+        Ok(())
+    }
+}
+
+impl Handler for Live {
+    fn call(&self, cx: Context) -> BoxFuture<Reply> {
+        let table = self.router.load();
+        // Cloning the `Arc` would make all cores write to one counter.
+        if table.middleware.is_empty() {
+            table.dispatch(cx)
+        } else {
+            Router(table.clone()).call(cx)
+        }
+    }
+}
+
+impl Server {
+    pub(in crate::server) fn live(&self) -> &Live {
+        &self.0.live
+    }
+
+    /// Changes the routes of the running server, and announces the lists that changed.
+    ///
+    /// Requests that have begun finish with their old handlers. After an error nothing has changed.
+    /// `change` must not call `update` itself.
+    ///
+    /// ```
+    /// # use mcp_tokio::server::{DefinitionKind, Server};
+    /// # fn swap(server: Server) -> Result<(), Box<dyn std::error::Error>> {
+    /// server.update(|router| {
+    ///     router.without(DefinitionKind::Tool, "log_in").tool("log_out", "Log out", || async {})
+    /// })?;
+    /// # Ok(()) }
+    /// ```
+    pub fn update(&self, change: impl FnOnce(Router) -> Router) -> Result<(), CatalogError> {
+        let live = self.live();
+        let updating = live.updating.lock().unwrap_or_else(PoisonError::into_inner);
+        let old = live.router.load_full();
+        let new = change(Router(old.clone())).checked(&mut live.declared.clone())?;
+        live.check_declared(&new)?;
+        let changes = new.catalog.changes_since(&old.catalog);
+        live.router.store(new);
+        drop(updating);
+        for change in changes {
+            self.publish(change);
+        }
+        Ok(())
+    }
+}
+
+/// Gives the builder a method of [`Router`].
+macro_rules! from_router {
+    ($($(#[$doc:meta])* $name:ident[$($generics:tt)*]($($argument:ident: $ty:ty),*);)*) => {$(
+        $(#[$doc])*
+        #[doc = concat!("See [`Router::", stringify!($name), "`].")]
+        pub fn $name<$($generics)*>(mut self, $($argument: $ty),*) -> Self {
+            self.routing.router = self.routing.router.$name($($argument),*);
+            self
+        }
+    )*};
+}
+
+/// # Routes
+impl ServerBuilder {
+    from_router! {
+        /// Adds a tool.
+        tool[M](name: impl Into<String>, description: impl Into<String>, handler: impl HandlerFn<Tool, M>);
+        /// Adds a prompt.
+        prompt[M](name: impl Into<String>, description: impl Into<String>, handler: impl HandlerFn<Prompt, M>);
+        /// Adds a resource.
+        resource[M](uri: impl Into<String>, name: impl Into<String>, handler: impl HandlerFn<Resource, M>);
+        /// Adds a resource template.
+        template[M](pattern: impl Into<String>, name: impl Into<String>, handler: impl HandlerFn<Resource, M>);
+        /// Adds a route.
+        route[](route: Route<impl Into<Definition>>);
+        /// Adds the routes of a router.
+        merge[](router: Router);
+        /// Shares a value with the handlers that are added after it.
+        state[S: Send + Sync + 'static](state: S);
+        /// Wraps every request that reaches a route or the fallback.
+        middleware[F: Future<Output = Reply> + Send + 'static](middleware: impl Fn(Context, Next) -> F + Send + Sync + 'static);
+        /// Lets clients reuse lists.
+        cache_lists[](ttl: Duration, scope: CacheScope);
+        /// Sets how many items a page of a list holds.
+        page_size[](items: usize);
+    }
+
+    /// Serves what no route does: unknown methods, unknown tools, prompts and resources, and the
+    /// lists that have no route in them. It returns a [`Reply`], or `None` for the usual answer.
+    ///
+    /// Its requests and replies are raw: `requestState` is neither sealed nor opened.
+    pub fn fallback<F>(mut self, fallback: impl Fn(Context) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output: Into<Option<Reply>>> + Send + 'static,
+    {
+        self.routing.fallback = Some(Box::new(move |cx| {
+            let reply = fallback(cx);
+            Box::pin(async { reply.await.into() })
+        }));
+        self
+    }
+
+    /// Sets the keys that seal `requestState`. Replicas must share them. By default each server
+    /// makes a random key of its own.
+    pub fn seal(mut self, seal: Seal) -> Self {
+        self.routing.seal = Some(seal);
+        self
+    }
+}
+
+impl fmt::Debug for Routing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.router.fmt(f)
+    }
+}
+
+impl fmt::Debug for Live {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Router(self.router.load_full()).fmt(f)
+    }
+}
