@@ -17,6 +17,7 @@ mod request;
 mod response;
 mod route;
 mod seal;
+mod tasks;
 
 pub use action::{Action, Notice};
 pub use catalog::{Catalog, CatalogError, Definition, DefinitionKind, Routed};
@@ -29,6 +30,7 @@ pub use request::{Reply, Request};
 pub use response::{HttpResponse, Refusal};
 pub use route::{Checked, HttpRequest, NewSession, Route};
 pub use seal::{Seal, SealError};
+pub use tasks::StoredTask;
 
 #[allow(unused_imports, reason = "for the simulator")]
 pub(crate) use {

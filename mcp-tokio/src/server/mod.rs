@@ -11,6 +11,7 @@ mod mailbox;
 mod router;
 mod stdio;
 mod stream;
+mod tasks;
 
 use std::fmt;
 use std::sync::Arc;
@@ -29,6 +30,7 @@ pub use self::context::Context;
 pub use self::handler::{BoxFuture, Handler};
 pub use self::http::ResponseBody;
 use self::hub::SharedHub;
+pub use self::tasks::{StoredTask, TaskStore};
 use self::router::Live;
 pub use self::router::{
     Answer, Extract, Failure, HandlerFn, Next, Output, Partial, Route, Router, State, Structured,

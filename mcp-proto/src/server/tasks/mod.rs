@@ -1,0 +1,5 @@
+//! The server's side of the tasks extension.
+
+mod store;
+
+pub use store::StoredTask;

@@ -1,0 +1,7 @@
+//! Tool calls that outlive their request.
+
+mod store;
+
+pub use mcp_proto::server::StoredTask;
+
+pub use self::store::TaskStore;

@@ -1,0 +1,61 @@
+//! Where tasks are kept.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use mcp_proto::server::StoredTask;
+
+use crate::client::BoxError;
+
+/// Keeps tasks. Replicas that share a store can each answer for any task.
+///
+/// Each operation must be atomic, and must see every write that finished before it began. One that
+/// fails, or is dropped after five seconds, may or may not have taken effect. An id has at most 64
+/// characters, all from the URL-safe Base64 alphabet.
+pub trait TaskStore: Send + Sync + 'static {
+    /// Keeps `record` as version 1 until `ttl` has passed. Gives `false`, and changes nothing, if
+    /// the id is taken.
+    fn create(
+        &self,
+        id: &str,
+        record: Bytes,
+        ttl: Duration,
+    ) -> impl Future<Output = Result<bool, BoxError>> + Send;
+
+    /// The task, unless it never existed or has expired.
+    fn load(&self, id: &str) -> impl Future<Output = Result<Option<StoredTask>, BoxError>> + Send;
+
+    /// Keeps `record` as the next version, with the same expiry. Gives `false`, and changes
+    /// nothing, unless the task exists and is at `version`.
+    fn replace(
+        &self,
+        id: &str,
+        version: u64,
+        record: Bytes,
+    ) -> impl Future<Output = Result<bool, BoxError>> + Send;
+}
+
+impl<S: TaskStore> TaskStore for Arc<S> {
+    fn create(
+        &self,
+        id: &str,
+        record: Bytes,
+        ttl: Duration,
+    ) -> impl Future<Output = Result<bool, BoxError>> + Send {
+        S::create(self, id, record, ttl)
+    }
+
+    fn load(&self, id: &str) -> impl Future<Output = Result<Option<StoredTask>, BoxError>> + Send {
+        S::load(self, id)
+    }
+
+    fn replace(
+        &self,
+        id: &str,
+        version: u64,
+        record: Bytes,
+    ) -> impl Future<Output = Result<bool, BoxError>> + Send {
+        S::replace(self, id, version, record)
+    }
+}
