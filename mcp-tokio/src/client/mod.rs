@@ -29,5 +29,5 @@ pub use store::CacheStore;
 pub use subscription::{Subscribe, Subscription};
 pub use transport::{Link, Transport};
 
-type BoxError = Box<dyn std::error::Error + Send + Sync>;
+pub(crate) type BoxError = Box<dyn std::error::Error + Send + Sync>;
 type BoxFuture<T> = std::pin::Pin<Box<dyn Future<Output = T> + Send>>;
