@@ -1,5 +1,6 @@
 //! A call from its start to [`Client::settle`], the only way out of the table.
 
+use alloc::borrow::Cow;
 use alloc::boxed::Box;
 use core::mem;
 use core::time::Duration;
@@ -59,7 +60,7 @@ impl Client {
             Work::Reply(_) => limits.max_calls,
             _ => limits.max_calls.saturating_add(limits.max_subscriptions),
         };
-        if self.connection.alive && self.calls.own <= room {
+        if self.connection.alive && self.calls.own < room {
             request.total_timeout = Some(self.config.timeouts.request);
             let key = self.own_key(Job::Errand);
             self.begin(key, Box::new(request), work);
@@ -121,20 +122,18 @@ impl Client {
         call.has_run = true;
         let until = call.request.until;
         let kind = result.text("resultType").filter(|_| self.connection.version.is_modern());
-        let kind = kind.as_deref().filter(|kind| *kind != "complete");
-        match (&call.work, kind) {
+        let kind = kind.filter(|kind| kind != "complete").map(Cow::into_owned);
+        match (&call.work, kind.as_deref()) {
             (Work::Task(_), None) => self.take_task_result(key, &result),
-            (Work::Subscription(_), None) => self.take_subscription_result(key, result.clone()),
+            (Work::Subscription(_), None) => self.take_subscription_result(key, result),
             (Work::Walk(_), None) => self.take_page(key, &result),
-            (_, None) => self.complete(key, result.clone()),
-            (_, Some(_)) if until == Until::FirstResult => {
-                self.settle(key, Ok(result.clone().into()))
-            }
+            (_, None) => self.complete(key, result),
+            (_, Some(_)) if until == Until::FirstResult => self.settle(key, Ok(result.into())),
             (Work::Single, Some("input_required")) if key.app().is_some() => {
                 self.start_round(key, &result);
             }
             (Work::Single, Some("task")) if until == Until::TaskStarts => {
-                self.settle(key, Ok(result.clone().into()));
+                self.settle(key, Ok(result.into()));
             }
             (Work::Single, Some("task")) if call.request.method == method::TOOLS_CALL => {
                 self.start_task(key, &result);
@@ -154,7 +153,7 @@ impl Client {
         let handled = match error.code {
             RpcError::UNSUPPORTED_PROTOCOL_VERSION => self.retry_version(key, &error),
             RpcError::HEADER_MISMATCH => self.retry_headers(key),
-            _ => self.skip_refused_uri(key),
+            _ => self.skip_refused_uri(key, &cause),
         };
         if !handled {
             self.fail(key, cause);

@@ -136,12 +136,21 @@ impl Client {
     }
 
     /// A URI that a legacy server refuses is not honored. Says whether that was the case.
-    pub(super) fn skip_refused_uri(&mut self, key: Key) -> bool {
-        let Some(link) = self.calls.subscription(key).and_then(|it| it.link.as_mut()) else {
+    pub(super) fn skip_refused_uri(&mut self, key: Key, cause: &ErrorKind) -> bool {
+        let Some(Subscription { link: Some(link), wanted, announced, .. }) =
+            self.calls.subscription(key)
+        else {
             return false;
         };
         let Stage::Subscribing(done) = link.stage else { return false };
+        // Once a URI has been promised, a failure that may pass is a reason to try again.
+        if *announced && !is_final(cause) {
+            return false;
+        }
         let uri = link.honored.uris.remove(done);
+        if !*announced {
+            wanted.uris.retain(|other| *other != uri);
+        }
         if link.held.remove(&uri) {
             self.interests.unfollow(&uri);
         }
@@ -190,7 +199,7 @@ impl Client {
     fn open(&mut self, key: Key, id: Option<RequestId>) -> bool {
         let (Key::App(call_id), Some(call)) = (key, self.calls.get(key)) else { return false };
         call.clock.stop();
-        call.retried = Retried::default();
+        (call.has_run, call.retried) = (true, Retried::default());
         let Some(Subscription { link: Some(link), announced, .. }) = call.subscription() else {
             return false;
         };
@@ -315,7 +324,10 @@ impl Client {
 /// Whether asking again would only get the same answer.
 fn is_final(cause: &ErrorKind) -> bool {
     match cause {
-        ErrorKind::Rpc(error) => cause.is_refusal() || error.code == RpcError::INVALID_PARAMS,
+        ErrorKind::Rpc(error) => {
+            cause.is_refusal()
+                || matches!(error.code, RpcError::INVALID_PARAMS | RpcError::RESOURCE_NOT_FOUND)
+        }
         ErrorKind::Http { status, .. } => matches!(status, 401 | 403),
         ErrorKind::Authorization(_) | ErrorKind::NoCommonVersion { .. } => true,
         _ => false,

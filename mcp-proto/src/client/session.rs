@@ -139,7 +139,9 @@ impl Client {
     }
 
     pub(super) fn restored(&mut self, request: &Request, error: Option<ErrorKind>) {
-        if let Some(error) = error {
+        let was_left =
+            |error: &ErrorKind| matches!(error, ErrorKind::Closed | ErrorKind::Reconnected);
+        if let Some(error) = error.filter(|error| !was_left(error)) {
             self.fault(Fault::NotRestored { method: request.method.to_string(), error });
         }
     }

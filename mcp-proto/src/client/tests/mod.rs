@@ -1,1 +1,20 @@
+//! Stories in virtual time. The test plays the application, the server and the network, and after
+//! each step names every action that the client took; see [`rig`].
 
+mod authorization;
+mod caching;
+mod chaos;
+mod child;
+mod http;
+mod input;
+mod lifecycle;
+mod listen;
+mod negotiation;
+mod paging;
+mod resume;
+mod rig;
+mod session;
+mod tasks;
+mod transcript;
+mod watch;
+mod wire;
