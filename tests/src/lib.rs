@@ -5,3 +5,7 @@ pub mod browser;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/clients.md")]
 mod clients_page {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/servers.md")]
+mod servers_page {}

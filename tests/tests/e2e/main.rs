@@ -1,4 +1,5 @@
 //! End-to-end tests, in one program so that they link once.
 
 mod client;
+mod router;
 mod spec_examples;
