@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
@@ -51,7 +50,7 @@ pub struct Builder {
 impl Builder {
     pub(super) fn new(name: String, version: String) -> Self {
         let mut config = Config::new(proto::Transport::Stream, name, version);
-        config.seed = RandomState::new().hash_one(());
+        config.seed = u64::from_le_bytes(crate::random());
         Self {
             config,
             handlers: Handlers::default(),

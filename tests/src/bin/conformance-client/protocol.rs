@@ -64,6 +64,7 @@ async fn play(client: &Client, scenario: &Scenario) -> Outcome {
             }
         }
         "http-custom-headers" => {
+            client.list_tools().await?;
             for call in
                 scenario.context["toolCalls"].as_array().ok_or("the context has no toolCalls")?
             {

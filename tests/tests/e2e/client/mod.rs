@@ -4,6 +4,7 @@ mod authorizer;
 mod calls;
 #[cfg(unix)]
 mod child;
+mod churn;
 mod handlers;
 mod http;
 mod script;
