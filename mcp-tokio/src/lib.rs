@@ -1,6 +1,8 @@
 //! Model Context Protocol clients and servers for tokio.
 
 pub mod client;
+#[cfg(feature = "redis")]
+pub mod redis;
 pub mod server;
 pub mod trace;
 

@@ -5,6 +5,7 @@ use core::time::Duration;
 #[cfg(feature = "trace")]
 use serde::{Deserialize, Serialize};
 
+use super::ReplicaConfig;
 use crate::model::{Implementation, ServerCapabilities};
 use crate::wire::{ProtocolVersion, RpcError};
 
@@ -36,6 +37,8 @@ pub struct Config {
     pub limits: Limits,
     /// Times.
     pub timeouts: Timeouts,
+    /// What it shares with other replicas.
+    pub replica: ReplicaConfig,
 }
 
 impl Config {
@@ -51,6 +54,7 @@ impl Config {
             allowed_origins: LOOPBACK.map(String::from).into(),
             limits: Limits::default(),
             timeouts: Timeouts::default(),
+            replica: ReplicaConfig::default(),
         }
     }
 

@@ -24,7 +24,10 @@ pub use catalog::{Catalog, CatalogError, Definition, DefinitionKind, Routed};
 pub use config::{Config, Limits, Timeouts};
 pub use connection::{Connection, Stats};
 pub use event::Event;
-pub use hub::{FromHub, Hub, HubAction, HubEvent, HubStats, ToHub};
+pub use hub::{
+    AttemptId, FromHub, Hub, HubAction, HubEvent, HubStats, Lease, LeaseRequest, ReplicaConfig,
+    ToHub,
+};
 pub use ids::{ConnectionId, DispatchId, ExchangeId, Principal};
 pub use request::{Reply, Request};
 pub use response::{HttpResponse, Refusal};

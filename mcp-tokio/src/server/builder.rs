@@ -5,6 +5,7 @@ use mcp_proto::server::CatalogError;
 use mcp_proto::wire::Notification;
 
 use super::hub::SharedHub;
+use super::replica::Engines;
 use super::router::Routing;
 use super::{Config, Context, NotificationHandler, Principal, Resolver, Server, Shared};
 use crate::trace::{Clock, Recorder};
@@ -12,8 +13,9 @@ use crate::trace::{Clock, Recorder};
 /// Describes a [`Server`].
 #[must_use]
 pub struct ServerBuilder {
-    config: Config,
-    pub(super) routing: Routing,
+    pub(crate) config: Config,
+    pub(crate) routing: Routing,
+    pub(super) engines: Engines,
     resolver: Option<Resolver>,
     on_notification: Option<NotificationHandler>,
     recorder: Option<Recorder>,
@@ -36,6 +38,7 @@ impl ServerBuilder {
         Self {
             config,
             routing: Routing::default(),
+            engines: Engines::default(),
             resolver: None,
             on_notification: None,
             recorder: None,
@@ -99,13 +102,14 @@ impl ServerBuilder {
 
     /// Makes the server.
     pub fn build(self) -> Result<Server, BuildError> {
-        let Self { mut config, routing, resolver, on_notification, recorder } = self;
+        let Self { mut config, routing, engines, resolver, on_notification, recorder } = self;
         if config.limits.max_subscriptions_per_principal.is_some() && resolver.is_none() {
             return Err(BuildError::NoResolver);
         }
         let live = routing.finish(&mut config.capabilities)?;
+        engines.declare(&mut config.replica);
         let (config, clock) = (Arc::new(config), Clock::new());
-        let hub = SharedHub::new(config.clone(), recorder.as_ref(), clock);
+        let hub = SharedHub::new(config.clone(), engines, recorder.as_ref(), clock);
         let budget = Arc::default();
         Ok(Server(Arc::new(Shared {
             config,

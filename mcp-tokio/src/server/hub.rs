@@ -13,13 +13,14 @@ use tokio::sync::Notify;
 use tokio::task::AbortHandle;
 
 use super::driver::{Inbox, Mail};
+use super::replica::Engines;
 use crate::trace::{Clock, Recorded, Recorder};
 
 #[derive(Debug)]
 pub(super) struct SharedHub {
     state: Mutex<State>,
     clock: Clock,
-    /// Signalled when shutdown begins, and after that when a connection goes.
+    /// Signalled when shutdown begins, and after that by every event.
     winding_down: Notify,
 }
 
@@ -29,25 +30,35 @@ struct State {
     inboxes: HashMap<ConnectionId, Inbox>,
     linked: u64,
     stopping: bool,
-    timer: Option<Timer>,
-    /// Where to run the timer. A change may be published from any thread.
+    timer: Option<(Instant, Task)>,
+    engines: Engines,
+    /// Where to run the timer and the engines. A change may be published from any thread.
     runtime: Option<Handle>,
 }
 
+/// A task that stops when this is dropped.
 #[derive(Debug)]
-struct Timer {
-    deadline: Instant,
-    task: AbortHandle,
+pub(super) struct Task(AbortHandle);
+
+impl Task {
+    pub(super) fn spawn(runtime: &Handle, work: impl Future<Output = ()> + Send + 'static) -> Self {
+        Self(runtime.spawn(work).abort_handle())
+    }
 }
 
-impl Drop for Timer {
+impl Drop for Task {
     fn drop(&mut self) {
-        self.task.abort();
+        self.0.abort();
     }
 }
 
 impl SharedHub {
-    pub(super) fn new(config: Arc<Config>, recorder: Option<&Recorder>, clock: Clock) -> Arc<Self> {
+    pub(super) fn new(
+        config: Arc<Config>,
+        engines: Engines,
+        recorder: Option<&Recorder>,
+        clock: Clock,
+    ) -> Arc<Self> {
         let hub = Recorded::new(config, recorder);
         let state = State {
             hub,
@@ -55,9 +66,17 @@ impl SharedHub {
             linked: 0,
             stopping: false,
             timer: None,
-            runtime: None,
+            runtime: engines.runtime(),
+            engines,
         };
-        Arc::new(Self { state: Mutex::new(state), clock, winding_down: Notify::new() })
+        let shared =
+            Arc::new(Self { state: Mutex::new(state), clock, winding_down: Notify::new() });
+        let mut state = shared.lock();
+        if let Some(event) = state.engines.start(Arc::downgrade(&shared)) {
+            shared.drive(&mut state, event);
+        }
+        drop(state);
+        shared
     }
 
     pub(super) fn handle(self: &Arc<Self>, event: HubEvent) {
@@ -99,8 +118,7 @@ impl SharedHub {
                 inbox.post(Mail::Event(Event::shutdown()));
             }
         }
-        self.winding_down.notify_waiters();
-        self.until(|state| state.inboxes.is_empty()).await;
+        self.until(|state| state.inboxes.is_empty() && state.hub.poll_timeout().is_none()).await;
     }
 
     pub(super) async fn stopping(&self) {
@@ -127,24 +145,29 @@ impl SharedHub {
         let now = self.clock.now();
         state.hub.handle(now, event);
         while let Some(action) = state.hub.poll_action() {
-            if let HubAction::Deliver { connection, message } = action
-                && let Some(inbox) = state.inboxes.get(&connection)
-            {
-                inbox.post(Mail::Event(Event::hub(message)));
+            if let HubAction::Deliver { connection, message } = action {
+                if let Some(inbox) = state.inboxes.get(&connection) {
+                    inbox.post(Mail::Event(Event::hub(message)));
+                }
+            } else if let Some(runtime) = &state.runtime {
+                state.engines.perform(action, runtime, Arc::downgrade(self));
             }
+        }
+        if state.stopping {
+            self.winding_down.notify_waiters();
         }
 
         let deadline = state.hub.poll_timeout();
-        if deadline != state.timer.as_ref().map(|timer| timer.deadline) {
+        if deadline != state.timer.as_ref().map(|(deadline, _)| *deadline) {
             state.timer = deadline.zip(state.runtime.as_ref()).map(|(deadline, runtime)| {
                 let (hub, due) = (Arc::downgrade(self), self.clock.to_tokio(deadline));
-                let task = runtime.spawn(async move {
+                let task = Task::spawn(runtime, async move {
                     tokio::time::sleep_until(due).await;
                     if let Some(hub) = hub.upgrade() {
                         hub.handle(HubEvent::tick());
                     }
                 });
-                Timer { deadline, task: task.abort_handle() }
+                (deadline, task)
             });
         }
     }
@@ -172,8 +195,5 @@ impl Drop for Link {
         let mut state = self.hub.lock();
         state.inboxes.remove(&self.id);
         self.hub.drive(&mut state, HubEvent::gone(self.id));
-        if state.stopping {
-            self.hub.winding_down.notify_waiters();
-        }
     }
 }

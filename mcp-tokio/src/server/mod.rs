@@ -8,6 +8,7 @@ mod handler;
 mod http;
 mod hub;
 mod mailbox;
+mod replica;
 mod router;
 mod stdio;
 mod stream;
@@ -19,8 +20,8 @@ use std::sync::Arc;
 use mcp_proto::model::Change;
 use mcp_proto::server::HubEvent;
 pub use mcp_proto::server::{
-    CatalogError, Config, Definition, DefinitionKind, HubStats, Limits, Principal, Reply, Request,
-    Seal, Timeouts,
+    CatalogError, Config, Definition, DefinitionKind, HubStats, Lease, LeaseRequest, Limits,
+    Principal, ReplicaConfig, Reply, Request, Seal, Timeouts,
 };
 use mcp_proto::wire::Notification;
 
@@ -30,12 +31,13 @@ pub use self::context::Context;
 pub use self::handler::{BoxFuture, Handler};
 pub use self::http::ResponseBody;
 use self::hub::SharedHub;
-pub use self::tasks::{StoredTask, TaskStore};
+pub use self::replica::{ChangeBus, LeaseStore};
 use self::router::Live;
 pub use self::router::{
     Answer, Extract, Failure, HandlerFn, Next, Output, Partial, Route, Router, State, Structured,
     both,
 };
+pub use self::tasks::{StoredTask, TaskStore};
 use crate::trace::{Clock, Recorder};
 
 type Resolver = Box<dyn Fn(&Context) -> Option<Principal> + Send + Sync>;

@@ -83,6 +83,7 @@ impl Connection {
         let unfinished = matches!(ending, Ending::Cancelled | Ending::Cut(_));
         if matches!(work, Work::Listening) {
             self.listening -= 1;
+            self.starved.retain(|starved| *starved != key);
         }
         match work {
             Work::Input(_, round) => self.end_round(key, *round),
@@ -90,7 +91,6 @@ impl Connection {
                 self.actions.push_back(Action::Cancel(running.request.dispatch()));
             }
             Work::Admission { .. } | Work::Listening if unfinished => {
-                self.starved.retain(|starved| *starved != key);
                 self.tell_hub(Question::Release { call: key });
             }
             Work::Registration(registration)

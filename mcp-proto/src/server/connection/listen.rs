@@ -142,7 +142,6 @@ impl Connection {
         if let Some(call) = self.calls.get(&key).filter(|call| matches!(call.work, Work::Listening))
         {
             let (lane, id) = (call.lane, call.id.clone());
-            self.starved.retain(|starved| *starved != key);
             self.settle(key, Ending::Answered);
             self.answer_with(lane, 200, |out: &mut _| last_message(out, &id));
         }

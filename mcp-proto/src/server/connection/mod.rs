@@ -213,7 +213,8 @@ impl Connection {
             },
             Answer::Refused { call, refusal } => {
                 let work = self.calls.get(&call).map(|call| &call.work);
-                if matches!(work, Some(Work::Admission { .. } | Work::Registration(_))) {
+                if let Some(Work::Admission { .. } | Work::Listening | Work::Registration(_)) = work
+                {
                     self.settle(call, Ending::Refused(refusal));
                 }
             }

@@ -8,6 +8,13 @@ use crate::server::{Limits, Principal, Refusal};
 #[derive(Clone, Debug)]
 pub(super) struct Slot(Option<Principal>);
 
+impl Slot {
+    /// Whose cap it counts against, if there is such a cap.
+    pub(super) fn principal(&self) -> Option<&Principal> {
+        self.0.as_ref()
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub(super) struct Admission {
     open: usize,

@@ -1,7 +1,11 @@
+use alloc::vec::Vec;
+
+use bytes::Bytes;
 #[cfg(feature = "trace")]
 use serde::{Deserialize, Serialize};
 
-use super::{FromHub, ToHub};
+use super::replica::ReplicaEvent;
+use super::{AttemptId, FromHub, LeaseRequest, ToHub};
 use crate::model::Change;
 use crate::server::ConnectionId;
 
@@ -18,6 +22,7 @@ pub(crate) enum HubEventKind {
     Gone { connection: ConnectionId },
     Publish(Change),
     Shutdown,
+    Replica(ReplicaEvent),
 }
 
 impl HubEvent {
@@ -45,6 +50,32 @@ impl HubEvent {
     pub fn shutdown() -> Self {
         Self(HubEventKind::Shutdown)
     }
+
+    /// A subscription to the bus has begun: what is broadcast from now on will be received.
+    pub fn subscribed() -> Self {
+        Self(HubEventKind::Replica(ReplicaEvent::Subscribed))
+    }
+
+    /// The subscription to the bus has failed or ended.
+    pub fn unsubscribed() -> Self {
+        Self(HubEventKind::Replica(ReplicaEvent::Unsubscribed))
+    }
+
+    /// The bus has brought a message, from this replica or another.
+    pub fn received(message: Bytes) -> Self {
+        Self(HubEventKind::Replica(ReplicaEvent::Received(message)))
+    }
+
+    /// Answers [`HubAction::Broadcast`]. `sent` is false unless the bus is known to have taken it.
+    pub fn broadcast(id: AttemptId, sent: bool) -> Self {
+        Self(HubEventKind::Replica(ReplicaEvent::Broadcast { id, sent }))
+    }
+
+    /// Answers [`HubAction::Lease`]: a flag for each of [`LeaseRequest::hold`], or `None` if the
+    /// store failed, whether or not it ran the request.
+    pub fn leased(id: AttemptId, held: Option<Vec<bool>>) -> Self {
+        Self(HubEventKind::Replica(ReplicaEvent::Leased { id, held }))
+    }
 }
 
 /// What the [`Hub`](super::Hub) wants its driver to do.
@@ -61,4 +92,19 @@ pub enum HubAction {
         /// What to give it.
         message: FromHub,
     },
+    /// Drop the subscription to the bus, if there is one, and make a new one. Report on it with
+    /// [`HubEvent::subscribed`], [`HubEvent::received`] and [`HubEvent::unsubscribed`].
+    Subscribe,
+    /// Send a message to every subscriber of the bus, this replica included. The hub has given up
+    /// on any earlier one.
+    Broadcast {
+        /// For [`HubEvent::broadcast`].
+        id: AttemptId,
+        /// What to send.
+        #[cfg_attr(feature = "trace", serde(with = "crate::wire::readable"))]
+        message: Bytes,
+    },
+    /// Have the lease store run a request, and answer with [`HubEvent::leased`]. The hub has given
+    /// up on any earlier one.
+    Lease(LeaseRequest),
 }

@@ -36,12 +36,16 @@ enum State {
 }
 
 impl Hub {
-    /// Adds a listener that has not yet said that it is ready.
-    pub(super) fn add(&mut self, name: Name, filter: &Filter, slot: Option<Slot>) -> usize {
-        let key = self.listeners.vacant_key();
-        let topics = topics(filter).inspect(|topic| self.audience.add(topic, key)).collect();
-        self.by_name.insert(name, key);
+    /// Adds a listener that follows nothing, and has not yet said that it is ready.
+    pub(super) fn add(&mut self, name: Name, slot: Option<Slot>) -> usize {
+        let topics = BTreeSet::new();
+        self.by_name.insert(name, self.listeners.vacant_key());
         self.listeners.insert(Listener { name, slot, topics, state: self.busy(), timer: None })
+    }
+
+    pub(super) fn follow_all(&mut self, key: usize, filter: &Filter) {
+        let topics = topics(filter).inspect(|topic| self.audience.add(topic, key));
+        self.listeners[key].topics.extend(topics);
     }
 
     /// The one place where a listener ends, and so where a slot is freed.
@@ -54,6 +58,7 @@ impl Hub {
         }
         if let Some(slot) = listener.slot {
             self.admission.give_back(slot);
+            self.replica.give_back(listener.name);
         }
     }
 
@@ -80,6 +85,16 @@ impl Hub {
             let notification = announce(change);
             for key in audience {
                 self.offer(key, &notification);
+            }
+        }
+    }
+
+    /// Tells a listener that all it follows may have changed.
+    pub(super) fn resync(&mut self, key: usize) {
+        for topic in self.listeners[key].topics.clone() {
+            // One of these may be what ends it.
+            if self.listeners.contains(key) {
+                self.offer(key, &announce(&topic));
             }
         }
     }

@@ -67,6 +67,7 @@ pub(crate) enum Answer {
     Granted {
         call: CallKey,
     },
+    /// Also ends an open listen whose lease has gone to another.
     Refused {
         call: CallKey,
         refusal: Refusal,

@@ -6,8 +6,10 @@ mod backlog;
 mod event;
 mod listeners;
 mod message;
+mod replica;
 mod sessions;
 
+use alloc::boxed::Box;
 use alloc::collections::{BTreeMap, VecDeque};
 use alloc::sync::Arc;
 use alloc::vec::Vec;
@@ -21,6 +23,8 @@ pub use self::event::{HubAction, HubEvent};
 use self::listeners::{Listener, Name};
 pub(crate) use self::message::{Answer, Question};
 pub use self::message::{FromHub, ToHub};
+use self::replica::Replica;
+pub use self::replica::{AttemptId, Lease, LeaseRequest, ReplicaConfig};
 use self::sessions::Sessions;
 use super::ids::CallKey;
 use super::{Config, ConnectionId, Principal, Refusal};
@@ -44,6 +48,7 @@ pub struct Hub {
     audience: Audience,
     /// For listeners that are past their backlog: when they no longer count as reading.
     timers: Timers<usize>,
+    replica: Replica,
     actions: VecDeque<HubAction>,
 }
 
@@ -61,12 +66,17 @@ pub struct HubStats {
     pub topics: usize,
     /// Legacy HTTP sessions.
     pub sessions: usize,
+    /// Other replicas that have been heard on the bus lately.
+    pub replicas: usize,
+    /// Leases that are held, asked for, or yet to be given back.
+    pub leases: usize,
 }
 
 impl Hub {
     /// A hub with no listeners and no sessions.
     pub fn new(config: Arc<Config>) -> Self {
         Self {
+            replica: Replica::new(&config),
             config,
             now: Instant::ZERO,
             shutting_down: false,
@@ -86,10 +96,15 @@ impl Hub {
         while let Some((_, listener)) = self.timers.pop_due(self.now) {
             self.overflow(listener);
         }
+        self.expire_replica();
         match event.0 {
             HubEventKind::Tick => {}
             HubEventKind::Message { connection, message } => self.on_message(connection, message.0),
-            HubEventKind::Publish(change) => self.publish(&change),
+            HubEventKind::Publish(change) => {
+                self.publish(&change);
+                self.replica.send(change);
+            }
+            HubEventKind::Replica(event) => self.on_replica_event(event),
             HubEventKind::Gone { connection } => {
                 self.sessions.remove(connection);
                 let names = (connection, CallKey::LEGACY)..=(connection, CallKey(u64::MAX));
@@ -99,11 +114,13 @@ impl Hub {
             }
             HubEventKind::Shutdown => {
                 self.shutting_down = true;
-                for listener in self.by_name.values().copied().collect::<Vec<_>>() {
-                    self.finish(listener);
+                for name in self.by_name.keys().copied().collect::<Vec<_>>() {
+                    self.dismiss(name);
                 }
+                self.replica.leave();
             }
         }
+        self.poll_replica();
     }
 
     /// Takes the next action.
@@ -111,9 +128,9 @@ impl Hub {
         self.actions.pop_front()
     }
 
-    /// When the hub next needs [`HubEvent::tick`].
+    /// When the hub next needs [`HubEvent::tick`]. After a shutdown, `None` means that it is done.
     pub fn poll_timeout(&self) -> Option<Instant> {
-        self.timers.next()
+        self.timers.next().into_iter().chain(self.replica.deadline()).min()
     }
 
     /// The connection that serves a session, if `principal` is the one who opened it.
@@ -133,13 +150,15 @@ impl Hub {
             listeners: self.listeners.len(),
             topics: self.audience.topics(),
             sessions: self.sessions.len(),
+            replicas: self.replica.peers(),
+            leases: self.replica.leases(),
         }
     }
 
     fn on_message(&mut self, connection: ConnectionId, question: Question) {
         let (call, verdict) = match question {
             Question::Listen { call, filter, principal } => {
-                return self.listen((connection, call), &filter, principal);
+                return self.listen((connection, call), filter, principal);
             }
             Question::Initialize { call, filter, session, principal } => {
                 (call, self.initialize(connection, &filter, session, principal))
@@ -151,9 +170,7 @@ impl Hub {
                 (call, self.legacy(connection).map(|it| self.unfollow(it, &Change::Updated(uri))))
             }
             Question::Ready { call } => return self.with_listener((connection, call), Self::flush),
-            Question::Finish { call } => {
-                return self.with_listener((connection, call), Self::finish);
-            }
+            Question::Finish { call } => return self.dismiss((connection, call)),
             Question::Release { call } => {
                 return self.with_listener((connection, call), Self::remove);
             }
@@ -167,19 +184,21 @@ impl Hub {
         );
     }
 
-    fn listen(&mut self, name: Name, filter: &Filter, principal: Option<Principal>) {
+    fn listen(&mut self, name: Name, filter: Box<Filter>, principal: Option<Principal>) {
         let (connection, call) = name;
         let slot =
             self.check_new(name).and_then(|()| self.admission.take(&self.config.limits, principal));
         match slot {
             Err(refusal) => self.tell(connection, Answer::Refused { call, refusal }),
-            Ok(slot) => {
-                // The listener exists before its acknowledgement does, so it misses nothing.
-                let listener = self.add(name, filter, Some(slot));
-                self.tell(connection, Answer::Granted { call });
-                if filter.is_empty() { self.finish(listener) } else { self.flush(listener) }
-            }
+            Ok(slot) => self.admit(name, filter, slot),
         }
+    }
+
+    fn grant(&mut self, (connection, call): Name, listener: usize, filter: &Filter) {
+        // It follows before its acknowledgement exists, so it misses nothing.
+        self.follow_all(listener, filter);
+        self.tell(connection, Answer::Granted { call });
+        if filter.is_empty() { self.finish(listener) } else { self.flush(listener) }
     }
 
     fn initialize(
@@ -197,7 +216,8 @@ impl Hub {
         {
             return Err(Refusal::TooManySessions(limit));
         }
-        self.add(name, filter, None);
+        let listener = self.add(name, None);
+        self.follow_all(listener, filter);
         Ok(())
     }
 

@@ -47,7 +47,7 @@ pub(super) enum Job {
 impl Endpoint {
     pub(super) async fn serve(self: Arc<Self>, mut cx: Context, job: Job) -> Reply {
         if cx.request().request_state().is_some() {
-            match cx.server().live().seal.open(cx.request(), wall_clock()) {
+            match cx.server().live().seal.load().open(cx.request(), wall_clock()) {
                 Ok(opened) => cx = cx.with_params(opened.params().clone()),
                 Err(error) => return Reply::error(error.into()),
             }
@@ -113,7 +113,7 @@ impl Failure {
             Cause::Message(text) => Reply::error(RpcError::internal(text)),
             Cause::Arguments(text) => Reply::error(RpcError::invalid_params(text)),
             Cause::Rpc(error) => Reply::error(error),
-            Cause::Input(need) => Reply::input_required(cx.server().live().seal.seal(
+            Cause::Input(need) => Reply::input_required(cx.server().live().seal.load().seal(
                 cx.request(),
                 wall_clock(),
                 need,

@@ -14,10 +14,10 @@ type Fallback = Box<dyn Fn(Context) -> BoxFuture<Option<Reply>> + Send + Sync>;
 
 /// The builder's share of this module.
 #[derive(Default)]
-pub(in crate::server) struct Routing {
+pub(crate) struct Routing {
     pub(super) router: Router,
     fallback: Option<Fallback>,
-    seal: Option<Seal>,
+    pub(crate) seal: Option<Arc<ArcSwap<Seal>>>,
 }
 
 /// The server's share of this module.
@@ -27,7 +27,8 @@ pub(in crate::server) struct Live {
     updating: Mutex<()>,
     declared: ServerCapabilities,
     fallback: Option<Fallback>,
-    pub(super) seal: Seal,
+    /// Replicas that agree on a key may have to change theirs.
+    pub(super) seal: Arc<ArcSwap<Seal>>,
 }
 
 impl Routing {
@@ -41,7 +42,9 @@ impl Routing {
             updating: Mutex::new(()),
             declared: capabilities.clone(),
             fallback: self.fallback,
-            seal: self.seal.unwrap_or_else(|| Seal::new(crate::random())),
+            seal: self
+                .seal
+                .unwrap_or_else(|| Arc::new(ArcSwap::from_pointee(Seal::new(crate::random())))),
         })
     }
 }
@@ -193,9 +196,9 @@ impl ServerBuilder {
     }
 
     /// Sets the keys that seal `requestState`. Replicas must share them. By default each server
-    /// makes a random key of its own.
+    /// makes a random key of its own, and replicas on Redis agree on one.
     pub fn seal(mut self, seal: Seal) -> Self {
-        self.routing.seal = Some(seal);
+        self.routing.seal = Some(Arc::new(ArcSwap::from_pointee(seal)));
         self
     }
 }

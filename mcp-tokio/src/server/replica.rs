@@ -1,0 +1,174 @@
+//! The engines that replicas share, and the tasks that run them for the hub.
+
+use std::fmt;
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::{Arc, Weak};
+
+use bytes::Bytes;
+use futures_core::Stream;
+use mcp_proto::server::{HubAction, HubEvent, LeaseRequest, ReplicaConfig};
+use tokio::runtime::Handle;
+
+use super::hub::{SharedHub, Task};
+use super::{BoxFuture, ServerBuilder};
+use crate::client::BoxError;
+
+/// Carries messages between the replicas of one server.
+///
+/// It may delay, repeat, reorder and lose them: the replicas notice, and tell their listeners. An
+/// operation is dropped after [`ReplicaConfig::timeout`].
+pub trait ChangeBus: Send + Sync + 'static {
+    /// The messages of one subscription. It ends when the subscription breaks.
+    type Messages: Stream<Item = Bytes> + Send + 'static;
+
+    /// Subscribes, and returns once later broadcasts will be received.
+    fn subscribe(&self) -> impl Future<Output = Result<Self::Messages, BoxError>> + Send;
+
+    /// Sends `message` to every subscription, also this replica's.
+    fn broadcast(&self, message: Bytes) -> impl Future<Output = Result<(), BoxError>> + Send;
+}
+
+/// Counts each principal's subscriptions across the replicas of one server.
+pub trait LeaseStore: Send + Sync + 'static {
+    /// Does what [`LeaseRequest`] describes, and gives a flag for each lease in its `hold`. It is
+    /// dropped after [`ReplicaConfig::timeout`].
+    fn run(
+        &self,
+        request: &LeaseRequest,
+    ) -> impl Future<Output = Result<Vec<bool>, BoxError>> + Send;
+}
+
+impl ServerBuilder {
+    /// Shares changes with the other replicas on `bus`. This subscribes at once, and fails if the
+    /// bus does.
+    pub async fn change_bus(mut self, bus: impl ChangeBus) -> Result<Self, BoxError> {
+        let bus: Arc<dyn ErasedBus> = Arc::new(bus);
+        self.engines.first_subscription = Some(bus.clone().subscribe().await?);
+        self.engines.bus = Some((bus, Handle::current()));
+        Ok(self)
+    }
+
+    /// Makes the per-principal cap count across all replicas that share `store`.
+    pub fn lease_store(mut self, store: impl LeaseStore) -> Self {
+        self.engines.leases = Some(Arc::new(store));
+        self
+    }
+}
+
+type Messages = Pin<Box<dyn Stream<Item = Bytes> + Send>>;
+type Outcome<T> = BoxFuture<Result<T, BoxError>>;
+
+trait ErasedBus: Send + Sync {
+    fn subscribe(self: Arc<Self>) -> Outcome<Messages>;
+    fn broadcast(self: Arc<Self>, message: Bytes) -> Outcome<()>;
+}
+
+impl<B: ChangeBus> ErasedBus for B {
+    fn subscribe(self: Arc<Self>) -> Outcome<Messages> {
+        Box::pin(async move { Ok(Box::pin(ChangeBus::subscribe(&*self).await?) as Messages) })
+    }
+
+    fn broadcast(self: Arc<Self>, message: Bytes) -> Outcome<()> {
+        Box::pin(async move { ChangeBus::broadcast(&*self, message).await })
+    }
+}
+
+trait ErasedStore: Send + Sync {
+    fn run(self: Arc<Self>, request: LeaseRequest) -> Outcome<Vec<bool>>;
+}
+
+impl<S: LeaseStore> ErasedStore for S {
+    fn run(self: Arc<Self>, request: LeaseRequest) -> Outcome<Vec<bool>> {
+        Box::pin(async move { LeaseStore::run(&*self, &request).await })
+    }
+}
+
+/// Each kind of work has one task, and a new one stops the one before.
+#[derive(Default)]
+pub(super) struct Engines {
+    bus: Option<(Arc<dyn ErasedBus>, Handle)>,
+    leases: Option<Arc<dyn ErasedStore>>,
+    first_subscription: Option<Messages>,
+    receiving: Option<Task>,
+    broadcasting: Option<Task>,
+    leasing: Option<Task>,
+}
+
+impl Engines {
+    /// Makes the config ask for what these engines can do, and for nothing else.
+    pub(super) fn declare(&self, config: &mut ReplicaConfig) {
+        (config.bus, config.leases) = (self.bus.is_some(), self.leases.is_some());
+        if config.bus || config.leases {
+            // Small enough to be exact in any program that reads JSON.
+            config.id = u64::from_be_bytes(crate::random()) >> 11;
+        }
+    }
+
+    /// A replica on a bus has work to do before it has a connection.
+    pub(super) fn runtime(&self) -> Option<Handle> {
+        self.bus.as_ref().map(|(_, runtime)| runtime.clone())
+    }
+
+    /// Starts to read the subscription that the builder made, and gives the event that says so.
+    pub(super) fn start(&mut self, hub: Weak<SharedHub>) -> Option<HubEvent> {
+        let (messages, runtime) = self.first_subscription.take().zip(self.runtime())?;
+        self.receiving = Some(Task::spawn(&runtime, receive(messages, hub)));
+        Some(HubEvent::subscribed())
+    }
+
+    pub(super) fn perform(&mut self, action: HubAction, runtime: &Handle, hub: Weak<SharedHub>) {
+        let bus = self.bus.as_ref().map(|(bus, _)| bus.clone());
+        match (action, bus, self.leases.clone()) {
+            (HubAction::Subscribe, Some(bus), _) => {
+                self.receiving = Some(Task::spawn(runtime, async move {
+                    let Some(messages) = logged("subscribing to the bus", bus.subscribe()).await
+                    else {
+                        return tell(&hub, HubEvent::unsubscribed());
+                    };
+                    tracing::info!("subscribed to the bus again");
+                    tell(&hub, HubEvent::subscribed());
+                    receive(messages, hub).await;
+                }));
+            }
+            (HubAction::Broadcast { id, message }, Some(bus), _) => {
+                self.broadcasting = Some(Task::spawn(runtime, async move {
+                    let sent = logged("sending to the bus", bus.broadcast(message)).await;
+                    tell(&hub, HubEvent::broadcast(id, sent.is_some()));
+                }));
+            }
+            (HubAction::Lease(request), _, Some(store)) => {
+                self.leasing = Some(Task::spawn(runtime, async move {
+                    let id = request.id;
+                    let held = logged("asking the lease store", store.run(request)).await;
+                    tell(&hub, HubEvent::leased(id, held));
+                }));
+            }
+            _ => {}
+        }
+    }
+}
+
+impl fmt::Debug for Engines {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Engines").finish_non_exhaustive()
+    }
+}
+
+async fn receive(mut messages: Messages, hub: Weak<SharedHub>) {
+    while let Some(message) = poll_fn(|cx| messages.as_mut().poll_next(cx)).await {
+        tell(&hub, HubEvent::received(message));
+    }
+    tracing::warn!("the subscription to the bus has ended");
+    tell(&hub, HubEvent::unsubscribed());
+}
+
+async fn logged<T>(what: &str, outcome: Outcome<T>) -> Option<T> {
+    outcome.await.inspect_err(|error| tracing::warn!(%error, "{what} failed")).ok()
+}
+
+fn tell(hub: &Weak<SharedHub>, event: HubEvent) {
+    if let Some(hub) = hub.upgrade() {
+        hub.handle(event);
+    }
+}
