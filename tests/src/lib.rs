@@ -1,6 +1,11 @@
 //! What the tests, fixture programs and examples share.
 
 pub mod browser;
+pub mod whoami;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/authorization.md")]
+mod authorization_page {}
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/clients.md")]

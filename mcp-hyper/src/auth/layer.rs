@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use http::header::AUTHORIZATION;
-use http::{HeaderValue, Request, Response, StatusCode};
+use http::{HeaderValue, Request, Response};
 use http_body::{Body, Frame, SizeHint};
 use mcp_proto::auth::{Claims, ProtectedResource, Reply, Screening, VerifyError};
 use mcp_proto::server::Principal;
@@ -40,11 +40,6 @@ impl<V: TokenVerifier> RequireToken<V> {
     pub fn new(resource: ProtectedResource, verifier: V) -> Self {
         Self(Arc::new((resource, verifier)))
     }
-
-    /// Wraps a service; the same as [`Layer::layer`].
-    pub fn protect<S>(&self, inner: S) -> Protected<S, V> {
-        Protected { inner, layer: self.clone() }
-    }
 }
 
 impl<V> Clone for RequireToken<V> {
@@ -57,7 +52,7 @@ impl<S, V: TokenVerifier> Layer<S> for RequireToken<V> {
     type Service = Protected<S, V>;
 
     fn layer(&self, inner: S) -> Self::Service {
-        self.protect(inner)
+        Protected { inner, layer: self.clone() }
     }
 }
 
@@ -116,14 +111,8 @@ where
 }
 
 fn respond<B>(reply: Reply) -> Response<ProtectedBody<B>> {
-    let body = Some(Bytes::from(reply.body)).filter(|body| !body.is_empty());
-    let mut response = Response::new(ProtectedBody(Content::Own(body)));
-    *response.status_mut() =
-        StatusCode::from_u16(reply.status).expect("the core's status is valid");
-    for (name, value) in reply.headers {
-        response.headers_mut().append(name, value.try_into().expect("the core's values are ASCII"));
-    }
-    response
+    let response = Response::<Bytes>::try_from(reply).expect("the core's replies are valid");
+    response.map(|body| ProtectedBody(Content::Own(Some(body).filter(|it| !it.is_empty()))))
 }
 
 /// The body of a [`Protected`] service's response.

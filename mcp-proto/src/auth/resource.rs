@@ -45,6 +45,18 @@ pub struct Reply {
     pub body: String,
 }
 
+#[cfg(feature = "http")]
+impl<B: From<String>> TryFrom<Reply> for http::Response<B> {
+    type Error = http::Error;
+
+    /// Fails only for a reply whose fields were changed to something invalid.
+    fn try_from(reply: Reply) -> Result<Self, http::Error> {
+        let head = http::Response::builder().status(reply.status);
+        let head = reply.headers.into_iter().fold(head, |head, (name, it)| head.header(name, it));
+        head.body(reply.body.into())
+    }
+}
+
 /// What a verified token says.
 #[derive(Clone, Debug)]
 #[non_exhaustive]

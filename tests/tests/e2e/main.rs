@@ -1,5 +1,6 @@
 //! End-to-end tests, in one program so that they link once.
 
+mod auth;
 mod client;
 mod router;
 mod spec_examples;

@@ -202,6 +202,34 @@ fn the_user_changes_with_a_sign_in_and_not_with_a_refresh() {
 }
 
 #[test]
+fn a_version_1_record_stays_readable() {
+    let client = json!({"id": "c1", "authentication": {"client_secret_post": "hush"}});
+    let record = json!({
+        "version": 1,
+        "endpoint": ENDPOINT,
+        "issuer": ISSUER,
+        "resource": ENDPOINT,
+        "resource_metadata": null,
+        "registration":
+            {"issuer": ISSUER, "redirect_uri": REDIRECT, "client": client, "expires_at": null},
+        "tokens": {
+            "sign_in": "s",
+            "client_id": "c1",
+            "access_token": "access-0",
+            "refresh_token": "refresh-0",
+            "scopes": ["read"],
+            "issued_at": 1_700_000_000,
+            "expires_at": 1_700_003_600,
+        },
+    });
+    let mut world = World::new(user());
+    world.stored = Some(record.to_string().into());
+    assert_eq!(world.request().unwrap(), "access-1");
+    let sent = form(world.last_request().body());
+    assert_eq!([&sent["refresh_token"], &sent["client_secret"]], ["refresh-0", "hush"]);
+}
+
+#[test]
 fn a_record_that_cannot_be_read_is_reported_and_left_alone() {
     let good = String::from(World::signed_in(1).stored.unwrap().expose());
     for (text, cause) in [

@@ -1,0 +1,33 @@
+// An authorization server that someone else wrote, set up as an MCP deployment would be.
+//
+//   node oidc-provider.ts PORT [CLIENT-KEY.pem]
+
+import { createPublicKey } from "node:crypto";
+import { readFileSync } from "node:fs";
+// @ts-expect-error: the package has no types.
+import Provider from "oidc-provider";
+
+const [port, keyFile] = process.argv.slice(2);
+const machine = { grant_types: ["client_credentials"], response_types: [], redirect_uris: [] };
+const clients: object[] = [{ ...machine, client_id: "by-secret", client_secret: "a: b/c+d" }];
+if (keyFile) {
+  clients.push({
+    ...machine,
+    client_id: "by-key",
+    token_endpoint_auth_method: "private_key_jwt",
+    jwks: { keys: [createPublicKey(readFileSync(keyFile)).export({ format: "jwk" })] },
+  });
+}
+
+const provider = new Provider(`http://127.0.0.1:${port}`, {
+  clients,
+  features: {
+    clientCredentials: { enabled: true },
+    registration: { enabled: true },
+    resourceIndicators: {
+      enabled: true,
+      getResourceServerInfo: () => ({ scope: "read write", accessTokenFormat: "jwt" }),
+    },
+  },
+});
+provider.listen(Number(port), "127.0.0.1");

@@ -1,0 +1,97 @@
+//! A protected server and a client that signs in to it, for the tests that need real processes.
+
+use std::net::Ipv4Addr;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, Parser};
+use mcp_hyper::Http;
+use mcp_hyper::auth::{
+    FileStore, JwtVerifier, Loopback, OAuth, ProtectedResource, Registered, RequireToken,
+    SigningKey,
+};
+use mcp_tests::whoami;
+use mcp_tokio::Client;
+use tokio::io::{AsyncBufReadExt, BufReader, stdin};
+use tokio::net::TcpListener;
+
+type Outcome = Result<(), Box<dyn std::error::Error + Send + Sync>>;
+
+#[derive(Parser)]
+enum Role {
+    /// Serves the tool `whoami` at /mcp to the holders of an issuer's JWTs.
+    Server(ServerOptions),
+    /// Prints `open URL` if the user must sign in and `ready` once connected. Then calls `whoami`
+    /// for each line of input, and prints the answer.
+    Client(ClientOptions),
+}
+
+#[derive(Args)]
+struct ServerOptions {
+    #[arg(long, value_name = "PORT")]
+    http: u16,
+    #[arg(long, value_name = "URL")]
+    issuer: String,
+    #[arg(long, value_name = "URL")]
+    jwks: String,
+    /// The scopes that every request needs.
+    #[arg(long, default_value = "")]
+    scope: String,
+}
+
+#[derive(Args)]
+struct ClientOptions {
+    url: String,
+    /// Keep credentials in this directory.
+    #[arg(long)]
+    store: Option<PathBuf>,
+    /// Act as this registered client, and not for a user.
+    #[arg(long, value_name = "CLIENT_ID")]
+    machine: Option<String>,
+    #[arg(long, requires = "machine")]
+    secret: Option<String>,
+    /// A private key in PEM.
+    #[arg(long, requires = "machine")]
+    key: Option<PathBuf>,
+}
+
+async fn serve(ServerOptions { http, issuer, jwks, scope }: ServerOptions) -> Outcome {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, http)).await?;
+    let url = format!("http://{}/mcp", listener.local_addr()?);
+    let resource = ProtectedResource::new(&url, &issuer)?.require(scope.as_str());
+    let layer = RequireToken::new(resource, JwtVerifier::new(issuer, &jwks)?);
+    Ok(mcp_hyper::serve(listener, whoami::server()).layer(layer).await?)
+}
+
+async fn call(ClientOptions { url, store, machine, secret, key }: ClientOptions) -> Outcome {
+    let mut oauth = match (machine.map(Registered::new), secret) {
+        (Some(client), Some(secret)) => OAuth::for_machine(client.secret(secret)),
+        (Some(client), None) => OAuth::for_machine(client),
+        (None, _) => OAuth::for_user("fixture", Loopback::bind(0, |url| println!("open {url}"))?),
+    };
+    if let Some(path) = key {
+        oauth = oauth.signing_key(SigningKey::from_pem(std::fs::read(path)?)?);
+    }
+    if let Some(directory) = store {
+        oauth = oauth.store(FileStore::new(directory));
+    }
+    let client = Client::builder("oauth-fixture", "1").connect(Http::new(url).oauth(oauth)).await?;
+    println!("ready");
+    let mut lines = BufReader::new(stdin()).lines();
+    while lines.next_line().await?.is_some() {
+        println!("{}", whoami::ask(&client).await?);
+    }
+    client.close().await;
+    Ok(())
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    let outcome = match Role::parse() {
+        Role::Server(options) => serve(options).await,
+        Role::Client(options) => call(options).await,
+    };
+    outcome
+        .inspect_err(|error| eprintln!("{error}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
