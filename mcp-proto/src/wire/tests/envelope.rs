@@ -147,14 +147,14 @@ fn users_text_stays_one_json_string() {
     }
 }
 
+/// A `Value` parses a string under this key as JSON, with a new depth budget. If a peer could chain
+/// those, it could overflow the stack of whoever decodes a payload.
 #[test]
-fn nesting_cannot_hide_in_a_string_that_serde_json_would_parse_again() {
-    let with = |member: &str| {
-        decode(format!(r#"{{"jsonrpc":"2.0","id":1,"result":{{"a":{{{member}}}}}}}"#))
-    };
+fn nesting_cannot_hide_in_strings_that_serde_json_parses_again() {
     for key in ["$serde_json::private::RawValue", "\\u0024serde_json::private::RawValu\\u0065"] {
-        let malformed = with(&format!(r#""{key}" : "[[]]""#)).unwrap_err();
-        assert!(malformed.to_string().ends_with("is reserved"), "{malformed}");
-        assert!(with(&format!(r#""text": "{key}""#)).is_ok());
+        let wrap = |json: &str| format!(r#"{{"{key}":{}}}"#, Json::string(json));
+        let text = format!(r#"{{"jsonrpc":"2.0","id":1,"result":{}}}"#, wrap(&wrap("[]")));
+        let Ok(Message::Response(response)) = decode(text) else { panic!() };
+        assert!(response.into_result().unwrap().decode::<serde_json::Value>().is_err(), "{key}");
     }
 }
