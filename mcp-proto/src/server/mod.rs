@@ -19,6 +19,9 @@ mod route;
 mod seal;
 mod tasks;
 
+#[cfg(test)]
+mod tests;
+
 pub use action::{Action, Notice};
 pub use catalog::{Catalog, CatalogError, Definition, DefinitionKind, Routed};
 pub use config::{Config, Limits, Timeouts};

@@ -1,0 +1,181 @@
+//! Who hears a change, and what becomes of those who do not read.
+
+use alloc::format;
+use alloc::vec::Vec;
+
+use super::rig::*;
+
+fn follow(rig: &mut Rig, uris: &[&str]) -> End {
+    let end = rig.post(listen(1, json!({"resourceSubscriptions": uris})));
+    rig.messages(end);
+    end
+}
+
+fn publish_each(rig: &mut Rig, numbers: impl IntoIterator<Item = usize>) {
+    for number in numbers {
+        rig.publish(Change::updated(format!("a:/{number}")));
+    }
+}
+
+/// Stops a listener of `a:/` reading, and fills its stream until changes wait in the hub.
+fn clog(rig: &mut Rig, end: End) {
+    rig.stall(end);
+    for _ in 0..2 {
+        rig.publish(Change::updated(format!("a:/{}", "x".repeat(16 << 10))));
+    }
+}
+
+/// What a clogged listener is sent behind the changes that clogged it.
+fn unclog(rig: &mut Rig, end: End) -> Vec<alloc::string::String> {
+    rig.unstall(end);
+    rig.brief(end).split_off(2)
+}
+
+#[test]
+fn one_publish_reaches_those_who_follow_it_in_either_era() {
+    let mut rig = Rig::new();
+    let (pipe, session) = (rig.legacy_pipe(LEGACY), rig.session());
+    let stream = rig.get(&session, "");
+    rig.send(pipe, listen(7, json!({"toolsListChanged": true})));
+    rig.post_in(&session, legacy(1, method::RESOURCES_SUBSCRIBE, json!({"uri": "a:/1"})));
+    let listener = follow(&mut rig, &["a:/1"]);
+    rig.messages(pipe);
+
+    for change in [Change::Prompts, Change::Tools, Change::updated("a:/1"), Change::updated("a:/2")]
+    {
+        rig.publish(change);
+    }
+    assert_eq!(rig.brief(pipe), ["tools/list_changed", "tools/list_changed @7"]);
+    assert_eq!(rig.brief(stream), ["tools/list_changed", "resources/updated a:/1"]);
+    assert_eq!(rig.brief(listener), ["resources/updated a:/1 @1"]);
+
+    rig.post_in(&session, legacy(2, method::RESOURCES_UNSUBSCRIBE, json!({"uri": "a:/1"})));
+    rig.publish(Change::updated("a:/1"));
+    assert_eq!((rig.messages(stream).len(), rig.messages(listener).len()), (0, 1));
+}
+
+#[test]
+fn an_update_reaches_the_followers_of_a_parent_once() {
+    let mut rig = Rig::new();
+    let (both, sibling) =
+        (follow(&mut rig, &["a:/dir", "a:/dir/\"x\""]), follow(&mut rig, &["a:/di"]));
+    rig.publish(Change::updated("a:/dir/\"x\""));
+    assert_eq!(rig.brief(both), ["resources/updated a:/dir/\"x\" @1"]);
+    assert_eq!(rig.messages(sibling), NOTHING);
+}
+
+#[test]
+fn a_subscription_is_answered_only_when_no_change_can_be_missed() {
+    let mut rig = Rig::new();
+    let pipe = rig.legacy_pipe(LEGACY);
+    rig.hub_is_late = true;
+    rig.send(pipe, legacy(1, method::RESOURCES_SUBSCRIBE, json!({"uri": "a:"})));
+    rig.send(pipe, cancel(1));
+    rig.send(pipe, listen(2, json!({"toolsListChanged": true})));
+    assert_eq!(rig.messages(pipe), NOTHING);
+    rig.catch_up();
+    assert_eq!(rig.brief(pipe), ["1 ok", "subscriptions/acknowledged @2"]);
+}
+
+#[test]
+fn a_session_hears_what_it_missed_when_it_opens_its_stream() {
+    let mut rig = Rig::new();
+    let session = rig.session();
+    for change in [Change::Resources, Change::Tools, Change::Resources] {
+        rig.publish(change);
+    }
+    let stream = rig.get(&session, "");
+    assert_eq!(rig.brief(stream), ["resources/list_changed", "tools/list_changed"]);
+}
+
+#[test]
+fn a_slow_listeners_duplicates_collapse() {
+    let mut rig = Rig::with(|config| config.limits.max_backlog = 3);
+    let slow = follow(&mut rig, &["a:/"]);
+    clog(&mut rig, slow);
+    publish_each(&mut rig, [2, 1, 2, 3, 1].repeat(1000));
+    rig.advance(seconds(60));
+    assert_eq!(unclog(&mut rig, slow), [2, 1, 3].map(|it| format!("resources/updated a:/{it} @1")));
+    publish_each(&mut rig, [2]);
+    assert_eq!(rig.messages(slow).len(), 1);
+}
+
+#[test]
+fn past_its_backlog_a_stalled_listener_is_cancelled_and_holds_up_nobody() {
+    let mut rig = Rig::with(|config| config.limits.max_backlog = 3);
+    let (slow, quick) = (follow(&mut rig, &["a:/"]), follow(&mut rig, &["a:/"]));
+    clog(&mut rig, slow);
+    rig.advance(seconds(1));
+    publish_each(&mut rig, 1..=3);
+    assert_eq!(rig.hub.stats().subscriptions, 2);
+    publish_each(&mut rig, [4]);
+    assert_eq!((rig.hub.stats().subscriptions, rig.seen(slow).ended), (1, true));
+
+    let last = rig.messages(slow).pop().unwrap();
+    assert_eq!(brief(core::slice::from_ref(&last)), ["cancelled @1"]);
+    assert_eq!(last["params"]["requestId"], 1);
+    assert!(last["params"]["reason"].as_str().unwrap().contains("max_backlog"));
+    assert_eq!(rig.messages(quick).len(), 6);
+}
+
+#[test]
+fn a_burst_does_not_overflow_a_listener_that_is_reading() {
+    let mut rig = Rig::with(|config| config.limits.max_backlog = 3);
+    let reader = follow(&mut rig, &["a:/"]);
+    rig.hub_is_late = true;
+    publish_each(&mut rig, 0..=3 * 64);
+    rig.advance(seconds(1) - INSTANT);
+    rig.catch_up();
+    assert_eq!((rig.messages(reader).len(), rig.hub.poll_timeout()), (1 + 3 * 64, None));
+    assert_eq!(rig.seen(reader).writes, 2, "the acknowledgement, and the burst in one piece");
+
+    rig.hub_is_late = true;
+    publish_each(&mut rig, 0..=3 * 64 + 1);
+    assert_eq!(rig.hub.stats(), HubStats::default(), "even a burst has its bound");
+    assert_eq!(rig.hub.poll_timeout(), None);
+}
+
+#[test]
+fn a_listener_that_does_not_read_on_after_a_burst_overflows_with_no_further_publish() {
+    let mut rig = Rig::with(|config| config.limits.max_backlog = 3);
+    let slow = follow(&mut rig, &["a:/"]);
+    clog(&mut rig, slow);
+    rig.advance(seconds(1) / 2);
+    publish_each(&mut rig, 1..=4);
+    rig.advance(seconds(1) / 2 - INSTANT);
+    assert_eq!(rig.hub.stats().subscriptions, 1);
+    rig.advance(INSTANT);
+    assert_eq!(unclog(&mut rig, slow), ["cancelled @1"]);
+}
+
+#[test]
+fn a_legacy_client_that_falls_behind_is_told_that_all_may_have_changed() {
+    let mut rig = Rig::with(|config| config.limits.max_backlog = 3);
+    let pipe = rig.legacy_pipe(LEGACY);
+    rig.send(pipe, legacy(1, method::RESOURCES_SUBSCRIBE, json!({"uri": "a:/"})));
+    rig.messages(pipe);
+    clog(&mut rig, pipe);
+    publish_each(&mut rig, 1..=10);
+    rig.advance(seconds(60));
+    assert_eq!(
+        unclog(&mut rig, pipe),
+        ["tools/list_changed", "resources/list_changed", "resources/updated a:/"]
+    );
+}
+
+#[test]
+fn listeners_on_one_pipe_all_go_on_when_it_is_read_again() {
+    let mut rig = Rig::new();
+    let pipe = rig.pipe();
+    for id in 1..=3 {
+        rig.send(pipe, listen(id, json!({"resourceSubscriptions": ["a:/"]})));
+    }
+    clog(&mut rig, pipe);
+    publish_each(&mut rig, [1]);
+    rig.send(pipe, cancel(2));
+    rig.unstall(pipe);
+    let mut heard = rig.brief(pipe);
+    heard.retain(|it| it.contains("a:/1"));
+    heard.sort();
+    assert_eq!(heard, ["resources/updated a:/1 @1", "resources/updated a:/1 @3"]);
+}

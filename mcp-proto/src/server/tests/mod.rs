@@ -1,0 +1,9 @@
+mod admission;
+mod calls;
+mod fan_out;
+mod input;
+mod pipes;
+mod rig;
+mod routing;
+mod sessions;
+mod streams;

@@ -1,0 +1,143 @@
+//! What HTTP requests get before any handler sees them.
+
+use alloc::string::ToString;
+
+use super::rig::*;
+
+/// The status and error code for a modern `tools/call` of `é` whose headers are changed so.
+fn verdict(rig: &mut Rig, changes: &[(&str, &str)]) -> Option<(u16, i64)> {
+    let right = [
+        (header::PROTOCOL_VERSION, MODERN),
+        (header::METHOD, "tools/call"),
+        (header::NAME, "=?base64?w6k=?="),
+    ];
+    let kept = right.iter().filter(|(name, _)| changes.iter().all(|(other, _)| other != name));
+    let headers: alloc::vec::Vec<_> = kept.chain(changes).copied().collect();
+    let body = modern(1, "tools/call", json!({"name": "é"})).to_string();
+    let end = rig.http(HttpMethod::Post, &headers, &body, None);
+    rig.seen(end)
+        .head
+        .is_some()
+        .then(|| (rig.status(end), rig.message(end)["error"]["code"].as_i64().unwrap()))
+}
+
+#[test]
+fn headers_that_are_missing_repeated_or_contradict_the_body_are_refused() {
+    let mut rig = Rig::new();
+    assert_eq!(verdict(&mut rig, &[]), None);
+    assert_eq!(verdict(&mut rig, &[(header::SESSION_ID, "ignored")]), None);
+    let wrong: [&[_]; 9] = [
+        &[(header::PROTOCOL_VERSION, "")],
+        &[(header::PROTOCOL_VERSION, LEGACY)],
+        &[(header::METHOD, "")],
+        &[(header::METHOD, "TOOLS/CALL")],
+        &[(header::NAME, "")],
+        &[(header::NAME, "é")],
+        &[(header::NAME, "=?base64?ZQ==?=")],
+        &[(header::METHOD, "tools/call"), (header::METHOD, "tools/call")],
+        &[("mcp-param-a", "1"), ("Mcp-Param-A", "1")],
+    ];
+    for changes in wrong {
+        assert_eq!(verdict(&mut rig, changes), Some((400, -32020)), "{changes:?}");
+    }
+}
+
+#[test]
+fn media_types_and_sizes_are_checked_from_the_head() {
+    let mut rig = Rig::with(|config| config.limits.max_message_bytes = 1000);
+    let cases = [
+        (("content-type", "Application/JSON; charset=utf-8"), None),
+        (("content-type", "text/plain"), Some(415)),
+        (("accept", "application/json"), Some(406)),
+        (("accept", "text/event-stream"), Some(406)),
+        (("content-length", "1000"), None),
+        (("content-length", "1001"), Some(413)),
+    ];
+    for (header, status) in cases {
+        assert_eq!(verdict(&mut rig, &[header]).map(|it| it.0), status, "{header:?}");
+    }
+    let unannounced = rig.http(HttpMethod::Post, &[], &" ".repeat(1001), None);
+    assert_eq!(rig.status(unannounced), 413);
+    for method in [HttpMethod::Get, HttpMethod::Delete, HttpMethod::Other] {
+        let end = rig.http(method, &[], "", None);
+        assert_eq!((rig.status(end), rig.header(end, "allow").unwrap()), (405, "POST".into()));
+    }
+}
+
+#[test]
+fn host_and_origin_are_normalised_and_checked() {
+    let mut rig = Rig::with(|config| {
+        config.allowed_hosts.extend(["mcp.example:443".into(), "other.example:8000".into()]);
+        config.allowed_origins.push("https://app.example/".into());
+    });
+    let allowed = [
+        ("host", "LOCALHOST"),
+        ("host", "[::1]:3"),
+        ("host", "[::1]"),
+        ("host", "mcp.example."),
+        ("host", "other.example:8000"),
+        ("origin", "http://127.0.0.1:5173"),
+        ("origin", "HTTPS://app.example:443"),
+    ];
+    for header in allowed {
+        assert_eq!(verdict(&mut rig, &[header]), None, "{header:?}");
+    }
+    let refused = [
+        ("host", "localhost.evil.example"),
+        ("host", "localhost:80@evil.example"),
+        ("host", "mcp.example:444"),
+        ("host", "other.example"),
+        ("origin", "null"),
+        ("origin", "http://app.example"),
+        ("origin", "https://app.example:8443"),
+    ];
+    for header in refused {
+        assert_eq!(verdict(&mut rig, &[header]), Some((403, -32600)), "{header:?}");
+    }
+    assert_eq!(verdict(&mut rig, &[("host", "")]), Some((400, -32600)));
+    let end = rig.http(HttpMethod::Post, &[("host", "evil.example")], "", None);
+    assert!(rig.text(end).contains("allowed_hosts"));
+
+    let mut open = Rig::with(|config| config.allowed_hosts = ["*".into()].into());
+    assert_eq!(verdict(&mut open, &[("host", "any.example")]), None);
+}
+
+#[test]
+fn a_body_that_belongs_to_no_era_is_refused_with_its_id() {
+    let mut rig = Rig::new();
+    let no_capabilities = legacy(1, "work", json!({"_meta": {meta::PROTOCOL_VERSION: MODERN}}));
+    let future = legacy(1, "work", json!({"_meta": {meta::PROTOCOL_VERSION: "3000"}}));
+    let cases = [
+        (MODERN, "{".to_string(), "null -32700"),
+        (MODERN, legacy_work(1).to_string(), "1 -32602"),
+        (MODERN, no_capabilities.to_string(), "1 -32602"),
+        (MODERN, result(1, json!({})).to_string(), "null -32600"),
+        (MODERN, json!([work(1)]).to_string(), "null -32600"),
+        ("3000", future.to_string(), "1 -32022"),
+        ("3000", legacy_work(1).to_string(), "1 -32022"),
+        (LEGACY, legacy_work(1).to_string(), "1 -32602"),
+    ];
+    for (version, body, refusal) in cases {
+        let end = rig.http(
+            HttpMethod::Post,
+            &[(header::PROTOCOL_VERSION, version), (header::METHOD, "work")],
+            &body,
+            None,
+        );
+        assert_eq!((rig.status(end), rig.brief(end)), (400, [refusal.into()].into()), "{body}");
+    }
+    assert!(rig.connections.is_empty());
+}
+
+#[test]
+fn a_full_server_still_takes_small_bodies() {
+    let limits = Limits { max_server_bytes: 1 << 20, max_server_calls: 2, ..Limits::default() };
+    assert_eq!(limits.check_body(1 << 19, 1 << 19), Ok(()));
+    assert_eq!(limits.check_body(1 << 19, (1 << 19) + 1), Err(Refusal::ServerFull(1 << 20)));
+    assert_eq!(limits.check_body(16 << 10, usize::MAX), Ok(()));
+    assert_eq!(limits.check_body((16 << 20) + 1, 0), Err(Refusal::TooLarge(16 << 20)));
+    assert_eq!(
+        [1, 2].map(|running| limits.check_calls(running)),
+        [Ok(()), Err(Refusal::ServerBusy(2))]
+    );
+}
