@@ -14,3 +14,7 @@ mod clients_page {}
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/servers.md")]
 mod servers_page {}
+mod bearer;
+pub mod fixture;
+
+pub use bearer::BearerAsPrincipal;

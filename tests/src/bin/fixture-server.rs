@@ -1,0 +1,88 @@
+//! A server that black-box probes and benchmarks drive. All protocol behaviour is the library's.
+
+use std::error::Error;
+use std::net::Ipv4Addr;
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+use mcp_tests::{BearerAsPrincipal, fixture};
+use mcp_tokio::trace::Recorder;
+use tokio::net::TcpListener;
+use tokio::runtime;
+use tokio::signal::unix::{SignalKind, signal};
+
+#[derive(Parser)]
+struct Options {
+    /// Serve standard input and output.
+    #[arg(long, conflicts_with = "http", required_unless_present = "http")]
+    stdio: bool,
+    /// Serve `/mcp` on this loopback port.
+    #[arg(long, value_name = "PORT")]
+    http: Option<u16>,
+    /// Cap the open subscriptions.
+    #[arg(long, value_name = "N")]
+    max_subscriptions: Option<usize>,
+    /// Cap the open subscriptions of each principal.
+    #[arg(long, value_name = "N")]
+    max_subscriptions_per_principal: Option<usize>,
+    /// Run on this many threads, and not on one for each core.
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZero<usize>>,
+    /// Write a trace to this file.
+    #[arg(long, value_name = "FILE")]
+    record: Option<PathBuf>,
+}
+
+fn main() -> ExitCode {
+    match run(Options::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("fixture-server: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(options: Options) -> Result<(), Box<dyn Error>> {
+    let threads = options.threads.map_or_else(std::thread::available_parallelism, Ok)?.get();
+    let mut builder = match threads {
+        1 => runtime::Builder::new_current_thread(),
+        _ => runtime::Builder::new_multi_thread(),
+    };
+    let runtime = builder.worker_threads(threads).enable_all().build()?;
+    let outcome = runtime.block_on(serve(options));
+    // A read from a terminal cannot be interrupted.
+    runtime.shutdown_background();
+    outcome
+}
+
+async fn serve(options: Options) -> Result<(), Box<dyn Error>> {
+    let mut server = fixture::server();
+    if let Some(cap) = options.max_subscriptions {
+        server = server.max_subscriptions(cap);
+    }
+    if let Some(cap) = options.max_subscriptions_per_principal {
+        server = server.max_subscriptions_per_principal(cap, |cx| cx.principal().cloned());
+    }
+    if let Some(path) = options.record {
+        server = server.record(Recorder::create(path)?);
+    }
+    let server = server.build()?;
+
+    let (mut terminate, stopping) = (signal(SignalKind::terminate())?, server.clone());
+    tokio::spawn(async move {
+        terminate.recv().await;
+        stopping.shutdown().await;
+    });
+    match options.http {
+        None => server.serve_stdio().await?,
+        Some(port) => {
+            let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await?;
+            let middleware = tower_layer::layer_fn(BearerAsPrincipal);
+            mcp_hyper::serve(listener, server).layer(middleware).await?;
+        }
+    }
+    Ok(())
+}
