@@ -68,10 +68,11 @@ impl Client {
         outcome.await.unwrap_or_else(|_| Err(closed(false)))
     }
 
-    /// Closes the connection for every clone, and waits until nothing of it is left.
+    /// Closes the connection for every clone, and waits until that is done.
     ///
     /// Calls in flight fail. A legacy session is deleted. A child gets the end of its input, then
-    /// SIGTERM, then SIGKILL. A trace is flushed.
+    /// SIGTERM, then SIGKILL. A trace is flushed. Idle HTTP connections close just afterwards,
+    /// unless their pool is shared.
     pub async fn close(&self) {
         self.send(Command::Event(Event::close()));
         self.closed().await;
