@@ -18,3 +18,7 @@ mod bearer;
 pub mod fixture;
 
 pub use bearer::BearerAsPrincipal;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/subscriptions.md")]
+mod subscriptions_page {}

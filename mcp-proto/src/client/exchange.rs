@@ -1,5 +1,6 @@
 //! Reads the response of an HTTP exchange, and tells its owner how it ended.
 
+use alloc::boxed::Box;
 use alloc::string::String;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
@@ -47,7 +48,7 @@ pub(super) enum Reader {
     Parked(Outgoing),
     Events {
         status: u16,
-        decoder: SseDecoder,
+        decoder: Box<SseDecoder>,
         start: Vec<u8>,
     },
     /// One JSON document that should hold the response.
@@ -172,7 +173,7 @@ impl Client {
             return;
         }
         if head.is_success() && is_stream {
-            let decoder = SseDecoder::new(self.config.limits.max_message_bytes);
+            let decoder = Box::new(SseDecoder::new(self.config.limits.max_message_bytes));
             self.set_reader(id, Reader::Events { status, decoder, start: Vec::new() });
             if purpose == Purpose::Standalone {
                 self.standalone_opened();

@@ -144,7 +144,10 @@ impl Client {
         let Some(Work::Task(task)) = self.calls.get(key).map(|call| &mut call.work) else {
             return false;
         };
-        if !cause.is_transient() {
+        // The task's own failure comes as a result, so this is the server or its store.
+        let is_internal =
+            matches!(cause, ErrorKind::Rpc(it) if it.code == RpcError::INTERNAL_ERROR);
+        if !(is_internal || cause.is_transient()) {
             return false;
         }
         let Some(delay) = task.failures.next(&self.config.backoff, &mut self.jitter) else {

@@ -146,6 +146,12 @@ fn a_discovery_result_that_lists_only_legacy_versions_leads_to_initialize() {
 }
 
 #[test]
+fn the_probe_enters_no_input_round() {
+    let round = json!({"resultType": "input_required", "requestState": "s"});
+    probing(child()).result(1, round).sees(&["initialize #2"]);
+}
+
+#[test]
 fn a_client_of_one_era_never_tries_the_other() {
     let modern = || with(child(), |config| config.era = Era::Modern);
     let mut rig = probing(modern());

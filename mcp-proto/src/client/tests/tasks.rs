@@ -117,6 +117,12 @@ fn a_poll_is_repeated_after_a_passing_failure() {
 }
 
 #[test]
+fn an_internal_error_in_a_poll_does_not_cost_a_healthy_task() {
+    let mut rig = polling(echo());
+    rig.refuse(2, 2, 200, -32603).after(5000).sees(&["x3: tasks/get #3"]);
+}
+
+#[test]
 fn a_task_outlives_a_reconnect() {
     let mut rig = polling(echo());
     rig.on(Event::connect()).sees(&["abort x2", "x3: server/discover #3"]);
