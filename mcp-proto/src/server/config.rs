@@ -5,7 +5,7 @@ use core::time::Duration;
 #[cfg(feature = "trace")]
 use serde::{Deserialize, Serialize};
 
-use super::ReplicaConfig;
+use super::{ReplicaConfig, TaskConfig};
 use crate::model::{Implementation, ServerCapabilities};
 use crate::wire::{ProtocolVersion, RpcError};
 
@@ -39,6 +39,8 @@ pub struct Config {
     pub timeouts: Timeouts,
     /// What it shares with other replicas.
     pub replica: ReplicaConfig,
+    /// Limits and times for tasks.
+    pub tasks: TaskConfig,
 }
 
 impl Config {
@@ -55,6 +57,7 @@ impl Config {
             limits: Limits::default(),
             timeouts: Timeouts::default(),
             replica: ReplicaConfig::default(),
+            tasks: TaskConfig::default(),
         }
     }
 
@@ -113,7 +116,7 @@ pub struct Limits {
     pub max_sessions: usize,
     /// Events that one session keeps for resumed streams. The newest is always kept. 1 MiB.
     pub max_replay_bytes: usize,
-    /// How often one legacy request may ask for input. 16.
+    /// How often one task or legacy request may ask for input. 16.
     pub max_input_rounds: u32,
 }
 

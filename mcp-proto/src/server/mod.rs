@@ -36,7 +36,10 @@ pub use request::{Reply, Request};
 pub use response::{HttpResponse, Refusal};
 pub use route::{Checked, HttpRequest, NewSession, Route};
 pub use seal::{Seal, SealError};
-pub use tasks::StoredTask;
+pub use tasks::{
+    StoredTask, TaskAction, TaskConfig, TaskEvent, TaskOperation, TaskOutcome, TaskStats,
+    TaskStoreId, TaskTicket, Tasks,
+};
 
 #[allow(unused_imports, reason = "for the simulator")]
 pub(crate) use {

@@ -81,7 +81,7 @@ pub(super) fn shielded(handler: impl FnOnce()) {
 }
 
 /// Runs the application's future, and gives `None` if it panics.
-pub(super) async fn unless_panicked<T>(future: impl Future<Output = T>) -> Option<T> {
+pub(crate) async fn unless_panicked<T>(future: impl Future<Output = T>) -> Option<T> {
     let mut future = pin!(future);
     poll_fn(|cx| match catch_unwind(AssertUnwindSafe(|| future.as_mut().poll(cx))) {
         Ok(poll) => poll.map(Some),

@@ -29,6 +29,12 @@ impl Budget {
         limits.check_calls(others).map(|()| permit)
     }
 
+    /// A task's handler counts, but has a limit of its own.
+    pub(super) fn begin_task(self: &Arc<Self>) -> CallPermit {
+        self.calls.fetch_add(1, Relaxed);
+        CallPermit(self.clone())
+    }
+
     pub(super) fn charge(self: &Arc<Self>) -> Charge {
         Charge { budget: self.clone(), bytes: 0 }
     }

@@ -1,12 +1,14 @@
 use std::fmt;
 use std::sync::Arc;
 
+use mcp_proto::model::TASKS_EXTENSION;
 use mcp_proto::server::CatalogError;
 use mcp_proto::wire::Notification;
 
 use super::hub::SharedHub;
 use super::replica::Engines;
 use super::router::Routing;
+use super::tasks::{self, SharedTasks};
 use super::{Config, Context, NotificationHandler, Principal, Resolver, Server, Shared};
 use crate::trace::{Clock, Recorder};
 
@@ -16,6 +18,7 @@ pub struct ServerBuilder {
     pub(crate) config: Config,
     pub(crate) routing: Routing,
     pub(super) engines: Engines,
+    pub(super) task_store: Option<tasks::Store>,
     resolver: Option<Resolver>,
     on_notification: Option<NotificationHandler>,
     recorder: Option<Recorder>,
@@ -39,6 +42,7 @@ impl ServerBuilder {
             config,
             routing: Routing::default(),
             engines: Engines::default(),
+            task_store: None,
             resolver: None,
             on_notification: None,
             recorder: None,
@@ -102,7 +106,8 @@ impl ServerBuilder {
 
     /// Makes the server.
     pub fn build(self) -> Result<Server, BuildError> {
-        let Self { mut config, routing, engines, resolver, on_notification, recorder } = self;
+        let Self { mut config, routing, engines, task_store, resolver, on_notification, recorder } =
+            self;
         if config.limits.max_subscriptions_per_principal.is_some() && resolver.is_none() {
             return Err(BuildError::NoResolver);
         }
@@ -110,6 +115,10 @@ impl ServerBuilder {
         engines.declare(&mut config.replica);
         let (config, clock) = (Arc::new(config), Clock::new());
         let hub = SharedHub::new(config.clone(), engines, recorder.as_ref(), clock);
+        // A server without tasks leaves the machine out of its traces.
+        let taped =
+            recorder.as_ref().filter(|_| config.capabilities.has_extension(TASKS_EXTENSION));
+        let tasks = SharedTasks::new(config.clone(), task_store, taped, clock);
         let budget = Arc::default();
         Ok(Server(Arc::new(Shared {
             config,
@@ -117,6 +126,7 @@ impl ServerBuilder {
             resolver,
             on_notification,
             hub,
+            tasks,
             budget,
             recorder,
             clock,

@@ -18,6 +18,8 @@ const MAX_QUEUED: usize = 4096;
 #[derive(Clone)]
 pub struct Context {
     request: Request,
+    /// What `request` was before its params were first changed.
+    sent: Option<Request>,
     run: Arc<Run>,
 }
 
@@ -25,14 +27,36 @@ struct Run {
     server: Server,
     inbox: Inbox,
     origin: Origin,
+    task: Option<String>,
     cancelled: AtomicBool,
     on_cancel: Notify,
 }
 
 impl Context {
     pub(super) fn new(request: Request, server: Server, inbox: Inbox, origin: Origin) -> Self {
+        Self::with_task(request, server, inbox, origin, None)
+    }
+
+    /// A context for the run of a task that this request caused. It has no connection to speak to.
+    pub(super) fn for_task(&self, id: String, request: Request) -> Self {
+        let inbox = Inbox::default();
+        inbox.close();
+        Self::with_task(request, self.server().clone(), inbox, self.run.origin.clone(), Some(id))
+    }
+
+    fn with_task(
+        request: Request,
+        server: Server,
+        inbox: Inbox,
+        origin: Origin,
+        task: Option<String>,
+    ) -> Self {
         let (cancelled, on_cancel) = Default::default();
-        Self { request, run: Arc::new(Run { server, inbox, origin, cancelled, on_cancel }) }
+        Self {
+            request,
+            sent: None,
+            run: Arc::new(Run { server, inbox, origin, task, cancelled, on_cancel }),
+        }
     }
 
     /// The request as it came.
@@ -43,7 +67,13 @@ impl Context {
     /// The same context with other params, for middleware to pass on.
     #[must_use]
     pub fn with_params(self, params: Object) -> Self {
-        Self { request: self.request.with_params(params), ..self }
+        let sent = Some(self.as_sent().clone());
+        Self { request: self.request.with_params(params), sent, ..self }
+    }
+
+    /// The id of the task that this handler runs in, if it runs in one.
+    pub fn task_id(&self) -> Option<&str> {
+        self.run.task.as_deref()
     }
 
     /// The server, to publish changes with.
@@ -68,7 +98,12 @@ impl Context {
     }
 
     /// Reports progress, if the client asked for that. The value must grow with each report.
+    ///
+    /// In a task, the report's message becomes the task's status message.
     pub fn progress(&self, progress: Progress) {
+        if self.task_id().is_some() {
+            return self.report_to_task(progress);
+        }
         self.say(Event::progress(self.request.dispatch(), progress));
     }
 
@@ -104,6 +139,10 @@ impl Context {
         if !self.is_cancelled() {
             notified.await;
         }
+    }
+
+    pub(super) fn as_sent(&self) -> &Request {
+        self.sent.as_ref().unwrap_or(&self.request)
     }
 
     pub(super) fn cancel(&self) {

@@ -37,7 +37,8 @@ pub use self::router::{
     Answer, Extract, Failure, HandlerFn, Next, Output, Partial, Route, Router, State, Structured,
     both,
 };
-pub use self::tasks::{StoredTask, TaskStore};
+use self::tasks::SharedTasks;
+pub use self::tasks::{MemoryTaskStore, StoredTask, TaskConfig, TaskStats, TaskStore};
 use crate::trace::{Clock, Recorder};
 
 type Resolver = Box<dyn Fn(&Context) -> Option<Principal> + Send + Sync>;
@@ -54,6 +55,7 @@ struct Shared {
     resolver: Option<Resolver>,
     on_notification: Option<NotificationHandler>,
     hub: Arc<SharedHub>,
+    tasks: Arc<SharedTasks>,
     budget: Arc<Budget>,
     recorder: Option<Recorder>,
     clock: Clock,
@@ -71,6 +73,8 @@ pub struct Stats {
     pub connections: usize,
     /// Subscriptions and sessions.
     pub hub: HubStats,
+    /// Tasks.
+    pub tasks: TaskStats,
 }
 
 impl Server {
@@ -86,9 +90,9 @@ impl Server {
 
     /// Stops the server, and returns when its streams and sessions have closed.
     ///
-    /// Subscriptions end first. Requests that are running get [`Timeouts::grace`] to finish.
+    /// Subscriptions end first. Requests and tasks that are running get [`Timeouts::grace`] to finish.
     pub async fn shutdown(&self) {
-        self.0.hub.shutdown().await;
+        tokio::join!(self.0.hub.shutdown(), self.0.tasks.shutdown());
         self.flush_trace().await;
     }
 
@@ -110,6 +114,7 @@ impl Server {
             buffered_bytes: self.0.budget.bytes(),
             connections,
             hub,
+            tasks: self.0.tasks.stats(),
         }
     }
 

@@ -174,7 +174,7 @@ impl Connection {
 }
 
 /// A handler may ask only where the protocol lets it, and only for what the client declared.
-fn check_needs(request: &Request, needs: &Object) -> Result<(), RpcError> {
+pub(in crate::server) fn check_needs(request: &Request, needs: &Object) -> Result<(), RpcError> {
     let fault = |what: &str| RpcError::internal(format!("The handler asked for input {what}"));
     if method::is_cacheable(request.method()) && request.method() != method::RESOURCES_READ {
         return Err(fault("in a method that does not allow it"));

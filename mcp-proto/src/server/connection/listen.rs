@@ -23,6 +23,7 @@ impl Connection {
     pub(super) fn listen(&mut self, lane: Lane, request: &Request) -> Result<(), RpcError> {
         let wanted: Filter = required(request, "notifications")?;
         self.config.limits.check_uris(&wanted.uris)?;
+        self.config.check_task_filter(request, &wanted)?;
         let honored = Box::new(wanted.honored_by(&self.config.capabilities));
         self.admit(lane, request, Work::Principal { honored });
         match self.config.limits.max_subscriptions_per_principal {

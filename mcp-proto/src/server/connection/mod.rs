@@ -14,6 +14,7 @@ use alloc::vec::Vec;
 
 use self::call::{Call, Ending, Work};
 use self::handshake::Legacy;
+pub(super) use self::input::check_needs;
 pub(super) use self::intake::Incoming;
 use self::output::Batch;
 use super::binding::{Binding, Input, Lane, Pipe};

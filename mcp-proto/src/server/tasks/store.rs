@@ -6,6 +6,8 @@ use bytes::Bytes;
 #[cfg(feature = "trace")]
 use serde::{Deserialize, Serialize};
 
+use super::TaskTicket;
+
 /// A task as a store holds it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "trace", derive(Serialize, Deserialize))]
@@ -26,4 +28,48 @@ impl StoredTask {
     pub fn new(version: u64, record: Bytes, remaining: Duration) -> Self {
         Self { version, record, remaining }
     }
+}
+
+/// Names one operation, so that a late or repeated outcome matches nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "trace", derive(Serialize, Deserialize))]
+pub struct TaskStoreId {
+    pub(super) ticket: TaskTicket,
+    pub(super) serial: u64,
+}
+
+/// Something to do to one task in the store, atomically.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "trace", derive(Serialize, Deserialize), serde(rename_all = "snake_case"))]
+pub enum TaskOperation {
+    /// Keep a new task at version 1, unless its id is taken.
+    Create {
+        /// What to keep.
+        #[cfg_attr(feature = "trace", serde(with = "crate::wire::readable"))]
+        record: Bytes,
+        /// For how long.
+        ttl: Duration,
+    },
+    /// Read the task.
+    Load,
+    /// Keep the next version with the same expiry, if the task is still at this one.
+    Replace {
+        /// The version that was read.
+        version: u64,
+        /// What to keep.
+        #[cfg_attr(feature = "trace", serde(with = "crate::wire::readable"))]
+        record: Bytes,
+    },
+}
+
+/// What came of a [`TaskOperation`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "trace", derive(Serialize, Deserialize), serde(rename_all = "snake_case"))]
+pub enum TaskOutcome {
+    /// What a load found.
+    Loaded(Option<StoredTask>),
+    /// Whether a write's condition held, and so it took effect.
+    Written(bool),
+    /// The store failed or took too long. A write may have taken effect, or may yet.
+    Failed,
 }

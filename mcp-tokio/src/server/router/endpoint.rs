@@ -16,6 +16,7 @@ use super::function::Run;
 use super::output::{sealed::Outcome, suggested};
 use super::{Failure, Router, schema};
 use crate::server::Context;
+use crate::server::tasks::TaskUse;
 
 pub(super) type Visible = Arc<dyn Fn(&Context) -> bool + Send + Sync>;
 
@@ -27,6 +28,7 @@ pub(super) struct Endpoint {
     /// The schema of the arguments that the handler takes.
     pub(super) accepted: Value,
     pub(super) visible: Option<Visible>,
+    pub(super) task: TaskUse,
     pub(super) mime_type: Option<String>,
     pub(super) cache: Option<(Duration, CacheScope)>,
     /// The router that it was merged from, if that has middleware which its requests must pass.
@@ -46,14 +48,24 @@ pub(super) enum Job {
 
 impl Endpoint {
     pub(super) async fn serve(self: Arc<Self>, mut cx: Context, job: Job) -> Reply {
-        if cx.request().request_state().is_some() {
+        // A task's state never leaves the server, so it is not sealed.
+        if cx.task_id().is_none() && cx.request().request_state().is_some() {
             match cx.server().live().seal.load().open(cx.request(), wall_clock()) {
                 Ok(opened) => cx = cx.with_params(opened.params().clone()),
                 Err(error) => return Reply::error(error.into()),
             }
         }
         let is_tool = matches!(job, Job::Tool(_));
-        self.reply(&cx, job).await.unwrap_or_else(|failure| failure.reply(&cx, is_tool))
+        let outcome = if self.task.applies_to(&cx) {
+            Err(Failure::task())
+        } else {
+            self.reply(&cx, job).await
+        };
+        match outcome {
+            Ok(reply) => reply,
+            Err(failure) if matches!(*failure.0, Cause::Task) => Box::pin(cx.start_task()).await,
+            Err(failure) => failure.reply(&cx, is_tool),
+        }
     }
 
     async fn reply(&self, cx: &Context, job: Job) -> Result<Reply, Failure> {
@@ -113,6 +125,8 @@ impl Failure {
             Cause::Message(text) => Reply::error(RpcError::internal(text)),
             Cause::Arguments(text) => Reply::error(RpcError::invalid_params(text)),
             Cause::Rpc(error) => Reply::error(error),
+            Cause::Task => Reply::abandoned(),
+            Cause::Input(need) if cx.task_id().is_some() => Reply::input_required(need),
             Cause::Input(need) => Reply::input_required(cx.server().live().seal.load().seal(
                 cx.request(),
                 wall_clock(),

@@ -16,6 +16,7 @@ pub(super) enum Cause {
     Arguments(String),
     Rpc(RpcError),
     Input(InputRequiredResult),
+    Task,
 }
 
 impl Failure {
@@ -34,6 +35,10 @@ impl Failure {
             need.request_state = Some(state.into());
         }
         self
+    }
+
+    pub(in crate::server) fn task() -> Self {
+        Self(Box::new(Cause::Task))
     }
 
     pub(super) fn arguments(problem: impl fmt::Display) -> Self {

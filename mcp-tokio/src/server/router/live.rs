@@ -4,10 +4,11 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::{fmt, future::ready, time::Duration};
 
 use arc_swap::ArcSwap;
-use mcp_proto::model::{CacheScope, Prompt, Resource, ServerCapabilities, Tool};
+use mcp_proto::model::{CacheScope, Prompt, Resource, ServerCapabilities, TASKS_EXTENSION, Tool};
 use mcp_proto::server::{CatalogError, Definition, DefinitionKind, Reply, Seal};
 
 use super::{HandlerFn, Next, Route, Router, Table};
+use crate::server::tasks::{self, TaskUse};
 use crate::server::{BoxFuture, Context, Handler, Server, ServerBuilder};
 
 type Fallback = Box<dyn Fn(Context) -> BoxFuture<Option<Reply>> + Send + Sync>;
@@ -55,6 +56,9 @@ impl Router {
         if table.catalog.iter().any(|(_, endpoint)| !endpoint.completers.is_empty()) {
             capabilities.completions.get_or_insert_default();
         }
+        if table.catalog.iter().any(|(_, endpoint)| endpoint.task != TaskUse::Never) {
+            tasks::declare(capabilities);
+        }
         #[cfg(feature = "validate")]
         for (definition, endpoint) in table.catalog.iter() {
             if definition.kind() == DefinitionKind::Tool && (table.validates || endpoint.validates)
@@ -68,6 +72,9 @@ impl Router {
 
 impl Live {
     pub(super) fn fall_back(cx: Context, otherwise: Reply) -> BoxFuture<Reply> {
+        if cx.server().config().is_task_request(cx.request()) {
+            return Box::pin(cx.serve_task_request());
+        }
         let Some(fallback) = &cx.server().live().fallback else {
             return Box::pin(ready(otherwise));
         };
@@ -86,6 +93,11 @@ impl Live {
                     "resources"
                 }
                 _ if completions.is_none() && !endpoint.completers.is_empty() => "completions",
+                _ if endpoint.task != TaskUse::Never
+                    && !self.declared.has_extension(TASKS_EXTENSION) =>
+                {
+                    TASKS_EXTENSION
+                }
                 _ => continue,
             };
             let reason = format!(

@@ -11,6 +11,7 @@ use super::endpoint::{Endpoint, Visible};
 use super::function::Run;
 use super::{HandlerFn, schema};
 use crate::server::Context;
+use crate::server::tasks::TaskUse;
 
 type Bind = Box<dyn FnOnce(&Extensions) -> Result<Run, String> + Send>;
 
@@ -31,6 +32,7 @@ pub struct Route<D> {
     accepted: Option<Value>,
     completers: Vec<(String, Bind)>,
     visible: Option<Visible>,
+    task: TaskUse,
     cache: Option<(Duration, CacheScope)>,
 }
 
@@ -56,6 +58,17 @@ impl Route<Tool> {
         let mut tool = Tool::new(name, input).description(description);
         tool.output_schema = H::output_schema();
         Self::new(tool, handler)
+    }
+
+    /// Runs each call as a task, which outlives its request. A client without the tasks extension
+    /// gets an ordinary call.
+    pub fn as_task(self) -> Self {
+        Self { task: TaskUse::IfPossible, ..self }
+    }
+
+    /// Like [`as_task`](Self::as_task), but a client without the tasks extension is refused.
+    pub fn as_task_only(self) -> Self {
+        Self { task: TaskUse::Always, ..self }
     }
 }
 
@@ -142,7 +155,15 @@ impl<D> Route<D> {
 
     fn new<K, M, H: HandlerFn<K, M>>(definition: D, handler: H) -> Self {
         let (accepted, handler) = (H::input_schema(), bind(handler));
-        Self { definition, handler, accepted, completers: Vec::new(), visible: None, cache: None }
+        Self {
+            definition,
+            handler,
+            accepted,
+            completers: Vec::new(),
+            visible: None,
+            task: TaskUse::Never,
+            cache: None,
+        }
     }
 
     fn with_completer(mut self, argument: String, handler: Bind) -> Self {
@@ -151,8 +172,16 @@ impl<D> Route<D> {
     }
 
     pub(super) fn map<E>(self, convert: impl FnOnce(D) -> E) -> Route<E> {
-        let Self { definition, handler, accepted, completers, visible, cache } = self;
-        Route { definition: convert(definition), handler, accepted, completers, visible, cache }
+        let Self { definition, handler, accepted, completers, visible, task, cache } = self;
+        Route {
+            definition: convert(definition),
+            handler,
+            accepted,
+            completers,
+            visible,
+            task,
+            cache,
+        }
     }
 }
 
@@ -164,6 +193,7 @@ impl Route<Definition> {
             completers: completers.collect::<Result<_, String>>()?,
             accepted: self.accepted.unwrap_or_else(schema::no_arguments),
             visible: self.visible,
+            task: self.task,
             mime_type: None,
             cache: self.cache,
             through: None,

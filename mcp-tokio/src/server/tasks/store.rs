@@ -4,9 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use mcp_proto::server::StoredTask;
+use mcp_proto::server::{StoredTask, TaskOperation, TaskOutcome};
+use tokio::time::timeout;
 
-use crate::client::BoxError;
+use crate::client::{BoxError, unless_panicked};
+use crate::server::BoxFuture;
+
+/// Well within a lease, so that an operation that hangs can be tried again.
+const OPERATION_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Keeps tasks. Replicas that share a store can each answer for any task.
 ///
@@ -58,4 +63,43 @@ impl<S: TaskStore> TaskStore for Arc<S> {
     ) -> impl Future<Output = Result<bool, BoxError>> + Send {
         S::replace(self, id, version, record)
     }
+}
+
+/// A store with its type erased.
+pub(in crate::server) type Store =
+    Box<dyn Fn(String, TaskOperation) -> BoxFuture<TaskOutcome> + Send + Sync>;
+
+pub(super) fn erase(store: impl TaskStore) -> Store {
+    let store = Arc::new(store);
+    Box::new(move |id, operation| {
+        let store = store.clone();
+        Box::pin(async move {
+            let outcome =
+                timeout(OPERATION_TIMEOUT, unless_panicked(perform(&store, &id, operation)));
+            let error = match outcome.await {
+                Ok(Some(Ok(outcome))) => return outcome,
+                Ok(Some(Err(error))) => error,
+                Ok(None) => "it panicked".into(),
+                Err(elapsed) => elapsed.into(),
+            };
+            tracing::warn!(%error, "the task store failed");
+            TaskOutcome::Failed
+        })
+    })
+}
+
+async fn perform(
+    store: &impl TaskStore,
+    id: &str,
+    operation: TaskOperation,
+) -> Result<TaskOutcome, BoxError> {
+    Ok(match operation {
+        TaskOperation::Create { record, ttl } => {
+            TaskOutcome::Written(store.create(id, record, ttl).await?)
+        }
+        TaskOperation::Load => TaskOutcome::Loaded(store.load(id).await?),
+        TaskOperation::Replace { version, record } => {
+            TaskOutcome::Written(store.replace(id, version, record).await?)
+        }
+    })
 }

@@ -31,8 +31,8 @@ struct Account {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Name {
-    name: String,
+pub(crate) struct Name {
+    pub(crate) name: String,
 }
 
 #[derive(Deserialize, JsonSchema)]

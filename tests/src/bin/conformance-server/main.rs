@@ -3,6 +3,7 @@
 mod input;
 mod prompts;
 mod resources;
+mod tasks;
 mod tools;
 
 use std::error::Error;
@@ -32,6 +33,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
         .merge(prompts::router())
         .merge(resources::router())
         .merge(input::router())
+        .merge(tasks::router())
         .build()?;
     mcp_hyper::serve(listener, server).await?;
     Ok(())

@@ -3,6 +3,7 @@
 mod composition;
 mod input;
 mod resources;
+mod tasks;
 mod tools;
 
 use mcp_tokio::client::{Builder, Era, Error, ErrorKind};

@@ -1,0 +1,207 @@
+//! Drives the core's task machine: under a lock, by whoever has an event for it.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use mcp_proto::Instant;
+use mcp_proto::server::{TaskAction, TaskEvent, TaskStats, TaskTicket, Tasks};
+use tokio::runtime::Handle;
+use tokio::sync::{Notify, oneshot};
+use tokio::task::AbortHandle;
+
+use super::{MemoryTaskStore, Store, store};
+use crate::server::handler::Work;
+use crate::server::{Config, Context, Reply};
+use crate::trace::{Clock, Recorded, Recorder};
+
+pub(in crate::server) struct SharedTasks {
+    state: Mutex<State>,
+    store: Store,
+    clock: Clock,
+    tickets: AtomicU64,
+    /// Signalled when no task is working here.
+    idle: Notify,
+}
+
+struct State {
+    machine: Recorded<Tasks>,
+    jobs: HashMap<TaskTicket, Job>,
+    timer: Option<(Instant, AbortHandle)>,
+    /// Where to spawn. A handler may report its progress from any thread.
+    runtime: Option<Handle>,
+}
+
+/// What a ticket stands for, until it has been answered and has no handler.
+struct Job {
+    cause: Context,
+    answer: Option<oneshot::Sender<Reply>>,
+    handler: Option<(Context, AbortHandle)>,
+}
+
+impl SharedTasks {
+    pub(in crate::server) fn new(
+        config: Arc<Config>,
+        store: Option<Store>,
+        recorder: Option<&Recorder>,
+        clock: Clock,
+    ) -> Arc<Self> {
+        let machine = Recorded::new(config, recorder);
+        Arc::new(Self {
+            state: Mutex::new(State { machine, jobs: HashMap::new(), timer: None, runtime: None }),
+            store: store.unwrap_or_else(|| store::erase(MemoryTaskStore::default())),
+            clock,
+            tickets: AtomicU64::new(1),
+            idle: Notify::new(),
+        })
+    }
+
+    /// Puts the request of `cause` to the machine, and waits for its answer.
+    pub(super) async fn ask(
+        self: &Arc<Self>,
+        cause: &Context,
+        event: impl FnOnce(TaskTicket) -> TaskEvent,
+    ) -> Reply {
+        let ticket = TaskTicket(self.tickets.fetch_add(1, Ordering::Relaxed));
+        let (event, (answer, answered)) = (event(ticket), oneshot::channel());
+        self.handle_after(event, |state| {
+            state.runtime = Some(Handle::current());
+            state
+                .jobs
+                .insert(ticket, Job { cause: cause.clone(), answer: Some(answer), handler: None });
+        });
+        let mut waiting = Waiting(Some((self, ticket)));
+        let reply = answered.await;
+        waiting.0 = None;
+        reply.unwrap_or_else(|_| Reply::abandoned())
+    }
+
+    pub(super) fn handle(self: &Arc<Self>, event: TaskEvent) {
+        self.handle_after(event, |_| ());
+    }
+
+    pub(in crate::server) async fn shutdown(self: &Arc<Self>) {
+        self.handle(TaskEvent::shutdown());
+        loop {
+            let idle = self.idle.notified();
+            if self.stats().running == 0 {
+                return;
+            }
+            idle.await;
+        }
+    }
+
+    pub(in crate::server) fn stats(&self) -> TaskStats {
+        self.lock().machine.stats()
+    }
+
+    fn handle_after(self: &Arc<Self>, event: TaskEvent, prepare: impl FnOnce(&mut State)) {
+        // Dropped after the lock, since a context holds values of the user's.
+        let mut ended = Vec::new();
+        let state = &mut *self.lock();
+        prepare(state);
+        state.machine.handle(self.clock.now(), event);
+        while let Some(action) = state.machine.poll_action() {
+            ended.extend(self.perform(state, action).and_then(|ticket| state.retire(ticket)));
+        }
+        self.set_timer(state);
+        if state.machine.stats().running == 0 {
+            self.idle.notify_waiters();
+        }
+    }
+
+    /// Gives the ticket that may have no more use.
+    fn perform(self: &Arc<Self>, state: &mut State, action: TaskAction) -> Option<TaskTicket> {
+        let runtime = state.runtime.as_ref()?;
+        match action {
+            TaskAction::Store { id, task, operation } => {
+                let (tasks, outcome) = (self.clone(), (self.store)(task, operation));
+                runtime.spawn(async move { tasks.handle(TaskEvent::stored(id, outcome.await)) });
+                None
+            }
+            TaskAction::Run { ticket, task, request } => {
+                let job = state.jobs.get_mut(&ticket)?;
+                let cx = job.cause.for_task(task, request);
+                let handler = runtime.spawn(self.clone().run(ticket, cx.clone()));
+                job.handler = Some((cx, handler.abort_handle()));
+                None
+            }
+            TaskAction::Stop(ticket) => {
+                let (cx, handler) = state.jobs.get_mut(&ticket)?.handler.take()?;
+                cx.cancel();
+                handler.abort();
+                Some(ticket)
+            }
+            TaskAction::Answer { ticket, reply } => {
+                _ = state.jobs.get_mut(&ticket)?.answer.take()?.send(reply);
+                Some(ticket)
+            }
+        }
+    }
+
+    async fn run(self: Arc<Self>, ticket: TaskTicket, cx: Context) {
+        let (dispatch, permit) = (cx.request().dispatch(), cx.server().0.budget.begin_task());
+        let mut work = Work::new(cx, permit);
+        let reply = std::future::poll_fn(move |task| work.poll(task)).await;
+        self.handle_after(TaskEvent::reply(dispatch, reply), |state| {
+            if let Some(job) = state.jobs.get_mut(&ticket) {
+                job.handler = None;
+            }
+        });
+        let _ended = self.lock().retire(ticket);
+    }
+
+    /// A timer that is too early is left alone: its tick does no harm, and sets the next one.
+    fn set_timer(self: &Arc<Self>, state: &mut State) {
+        let (Some(deadline), Some(runtime)) = (state.machine.poll_timeout(), &state.runtime) else {
+            return;
+        };
+        if state.timer.as_ref().is_some_and(|(set, timer)| *set <= deadline && !timer.is_finished())
+        {
+            return;
+        }
+        let (tasks, due) = (Arc::downgrade(self), self.clock.to_tokio(deadline));
+        let timer = runtime.spawn(async move {
+            tokio::time::sleep_until(due).await;
+            if let Some(tasks) = tasks.upgrade() {
+                tasks.handle_after(TaskEvent::tick(), |state| state.clear_timer());
+            }
+        });
+        state.clear_timer();
+        state.timer = Some((deadline, timer.abort_handle()));
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl State {
+    fn retire(&mut self, ticket: TaskTicket) -> Option<Job> {
+        self.jobs.get(&ticket).filter(|job| job.answer.is_none() && job.handler.is_none())?;
+        self.jobs.remove(&ticket)
+    }
+
+    fn clear_timer(&mut self) {
+        if let Some((_, timer)) = self.timer.take() {
+            timer.abort();
+        }
+    }
+}
+
+impl Drop for State {
+    fn drop(&mut self) {
+        self.clear_timer();
+    }
+}
+
+/// Tells the machine when a request is dropped before its answer.
+struct Waiting<'a>(Option<(&'a Arc<SharedTasks>, TaskTicket)>);
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        if let Some((tasks, ticket)) = self.0 {
+            tasks.handle(TaskEvent::withdrawn(ticket));
+        }
+    }
+}
