@@ -4,6 +4,7 @@ mod decoding;
 mod mirror;
 mod needs;
 mod revision;
+mod schemas;
 
 use serde_json::Value;
 

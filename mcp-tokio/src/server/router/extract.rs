@@ -107,17 +107,28 @@ impl<S: Send + Sync + 'static> sealed::Extract<sealed::Provided> for State<S> {
     }
 }
 
-/// Keeping track of the path slows decoding, so only a failure is decoded again to find its field.
+/// Only what fails is decoded a second time, more leniently and with the path to each field.
 pub(super) fn decode<T: DeserializeOwned>(json: &Json) -> Result<T, String> {
-    json.decode().map_err(|first| {
-        let mut reader = serde_json::Deserializer::from_slice(json.as_bytes());
-        let Err(error) = serde_path_to_error::deserialize::<_, T>(&mut reader) else {
-            return first.to_string();
-        };
-        let (path, error) = (error.path().to_string(), error.into_inner());
-        let position = format!(" at line {} column {}", error.line(), error.column());
-        let problem = error.to_string();
-        let problem = problem.trim_end_matches(&position);
-        if path == "." { problem.into() } else { format!("`{path}`: {problem}") }
+    json.decode().or_else(|_| {
+        let mut value = json.decode().map_err(|error| error.to_string())?;
+        respell_whole_numbers(&mut value);
+        serde_path_to_error::deserialize(value).map_err(|error| match error.path().iter().len() {
+            0 => error.inner().to_string(),
+            _ => format!("`{}`: {}", error.path(), error.inner()),
+        })
     })
+}
+
+/// To JSON Schema `2.0` is an integer, and hosts that hold all numbers as floats send it so.
+fn respell_whole_numbers(value: &mut Value) {
+    const EXACT: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(respell_whole_numbers),
+        Value::Object(members) => members.values_mut().for_each(respell_whole_numbers),
+        _ => {
+            if let Some(whole) = value.as_f64().filter(|it| it.fract() == 0.0 && it.abs() < EXACT) {
+                *value = (whole as i64).into();
+            }
+        }
+    }
 }

@@ -55,6 +55,10 @@ macro_rules! handler_fn {
             }
 
             fn bind(self, _states: &Extensions) -> Result<Run, String> {
+                let schemas: &[Option<Value>] = &[$($ty::schema()),*];
+                if schemas.iter().flatten().count() > 1 {
+                    return Err("it takes two types of arguments; put them in one struct".into());
+                }
                 $(let $bound = $ty::bind(_states)?;)*
                 Ok(Arc::new(move |_cx, _arguments| {
                     let running = self($($ty::extract(&$bound, _cx, _arguments)?),*);

@@ -97,6 +97,18 @@ async fn invalid_arguments_are_a_tool_error_that_names_the_field() {
 }
 
 #[tokio::test]
+async fn a_whole_float_is_an_integer() {
+    let server = server().tool("add", "", |Add { a, b }| async move { (a + b).to_string() });
+    let client = connect(server).await;
+    assert_eq!(
+        call(&client, "add", json!({"a": 1.0, "b": i64::MAX - 1})).await,
+        i64::MAX.to_string()
+    );
+    let refused = call(&client, "add", json!({"a": 1.0, "b": 2.5})).await;
+    assert!(refused.starts_with("failed: Invalid arguments: `b`"), "{refused}");
+}
+
+#[tokio::test]
 async fn any_error_is_a_tool_error_but_an_rpc_error_stays_one() {
     let server = server()
         .tool("io", "", || async { Err::<(), _>(std::io::Error::other("disk full")) })
@@ -130,6 +142,7 @@ fn mistakes_are_reported_when_the_server_is_built() {
         (server().tool("a", "", order).tool("a", "", order), "the tool `a` is defined twice"),
         (server().tool("a", "", |_: State<u8>| async {}).state(0_u8), "call `state` before"),
         (server().tool("a", "", |text: String| async { text }), "must be a struct"),
+        (server().tool("a", "", |_: Add, _: Item| async {}), "two types of arguments"),
         (server().template("a:{", "", || async { "" }), "never closed"),
     ];
     for (server, message) in mistakes {
