@@ -22,3 +22,7 @@ pub use bearer::BearerAsPrincipal;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/subscriptions.md")]
 mod subscriptions_page {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/tasks.md")]
+mod tasks_page {}
