@@ -12,6 +12,8 @@ pub mod client;
 mod machine;
 pub mod model;
 pub mod server;
+#[cfg(feature = "sim")]
+pub mod sim;
 mod time;
 #[cfg(feature = "trace")]
 pub mod trace;

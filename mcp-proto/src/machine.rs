@@ -58,9 +58,7 @@ mod sealed {
 
     /// Lets a trace hold one copy of a config that many machines use.
     pub trait Share {
-        fn is_shared_with(&self, _other: &Self) -> bool {
-            false
-        }
+        fn is_shared_with(&self, other: &Self) -> bool;
     }
 }
 

@@ -41,8 +41,9 @@ pub use tasks::{
     TaskStoreId, TaskTicket, Tasks,
 };
 
-#[allow(unused_imports, reason = "for the simulator")]
+#[cfg(feature = "sim")]
 pub(crate) use {
     event::EventKind,
     hub::{Answer, HubEventKind, Question},
+    ids::CallKey,
 };

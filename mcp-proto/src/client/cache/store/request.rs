@@ -64,7 +64,7 @@ pub enum StoreOutcome {
 #[derive(Clone, Debug)]
 #[cfg_attr(feature = "trace", derive(Serialize, Deserialize))]
 pub struct StoreAnswer {
-    pub(super) id: StoreId,
+    pub(crate) id: StoreId,
     pub(super) outcome: StoreOutcome,
     pub(super) unix_ms: u64,
 }

@@ -1,0 +1,238 @@
+//! Judges a connection by its events and actions.
+
+use alloc::collections::{BTreeMap, BTreeSet};
+use alloc::string::String;
+use alloc::sync::Arc;
+
+use bytes::Bytes;
+
+use super::requests::Requests;
+use crate::server::{Action, Config, DispatchId, Event, EventKind, ExchangeId, Request, Stats};
+use crate::sim::invariants::{BOUNDED, CLOSING, CREDIT, WELL_FORMED};
+use crate::sim::messages;
+use crate::sim::violation::{Verdict, ensure, violated};
+use crate::wire::{LineDecoder, Malformed, Message, RequestId, SseDecoder, SseItem};
+
+const HANDLERS: &str = "a handler starts once, and is stopped once unless it has replied";
+const ROUNDS: &str = "a handler runs again only after it has asked for input, and boundedly";
+const RESPONSES: &str = "each HTTP request gets one response";
+
+#[derive(Clone, Debug)]
+pub(super) struct Monitor {
+    config: Arc<Config>,
+    requests: Requests,
+    handlers: BTreeMap<DispatchId, Handler>,
+    exchanges: BTreeMap<ExchangeId, Exchange>,
+    /// A resumed stream repeats events, under the ids that they had.
+    event_ids: BTreeSet<String>,
+    pipe: Option<Pipe>,
+    closed: bool,
+}
+
+#[derive(Clone, Debug)]
+enum Handler {
+    Running(RequestId),
+    Replied { asks_for_input: bool },
+    Stopped,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Exchange {
+    begun: bool,
+    /// Pieces that the driver holds, less the credit that it has given since the last poll.
+    lent: isize,
+    /// Its client left, perhaps after actions that are yet to be polled.
+    left: bool,
+}
+
+#[derive(Clone, Debug)]
+struct Pipe {
+    lines: LineDecoder,
+    lent: isize,
+    /// The connection has asked for more, so it has read all that it was given.
+    caught_up: bool,
+}
+
+impl Monitor {
+    pub(super) fn new(config: Arc<Config>) -> Self {
+        Self {
+            config,
+            requests: Requests::default(),
+            handlers: BTreeMap::new(),
+            exchanges: BTreeMap::new(),
+            event_ids: BTreeSet::new(),
+            pipe: None,
+            closed: false,
+        }
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        self.closed
+    }
+
+    /// How many listens the connection can believe that its client wants.
+    pub(super) fn most_listens(&self) -> usize {
+        let behind = self.pipe.as_ref().is_some_and(|pipe| !pipe.caught_up);
+        if behind { usize::MAX } else { self.requests.wanted_listens() }
+    }
+
+    pub(super) fn event(&mut self, event: &Event) {
+        use EventKind::{InputEnded, Open, Read, Written};
+        if self.pipe.is_none() && matches!(event.0, Open { .. } | Read(_) | InputEnded | Written) {
+            let lines = LineDecoder::new(self.config.limits.max_message_bytes);
+            self.pipe = Some(Pipe { lines, lent: 0, caught_up: true });
+        }
+        match (&event.0, &mut self.pipe) {
+            (Read(bytes), Some(pipe)) => {
+                pipe.caught_up = false;
+                let mut bytes = bytes.clone();
+                while let Some(line) = self.pipe.as_mut().and_then(|it| it.lines.decode(&mut bytes))
+                {
+                    self.received(line);
+                }
+            }
+            (InputEnded, Some(pipe)) => {
+                pipe.caught_up = false;
+                if let Some(line) = pipe.lines.finish() {
+                    self.received(line);
+                }
+            }
+            (Written, Some(pipe)) => pipe.lent -= 1,
+            (EventKind::Request { exchange, request }, _) => {
+                self.exchanges.entry(*exchange).or_default();
+                self.received(Ok(request.0.body.clone()));
+            }
+            (EventKind::Sent { exchange }, _) => {
+                self.exchanges.entry(*exchange).and_modify(|it| it.lent -= 1);
+            }
+            (EventKind::Disconnected { exchange }, _) => {
+                if let Some(exchange) = self.exchanges.get_mut(exchange) {
+                    exchange.left = true;
+                    // Only a modern request listens over HTTP, and it has the connection to itself.
+                    self.requests.abandon(|_| true);
+                }
+            }
+            (EventKind::Reply { dispatch, reply }, _) => {
+                let kind = reply.as_result().ok().and_then(|result| result.text("resultType"));
+                self.replied(*dispatch, kind.is_some_and(|kind| kind == "input_required"));
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn action(&mut self, action: &Action) -> Verdict {
+        ensure!(!self.closed, CLOSING, "{action:?} came after the end");
+        match action {
+            Action::Dispatch(request) => self.started(request)?,
+            Action::Resolve(request) => {
+                let capped = self.config.limits.max_subscriptions_per_principal.is_some();
+                ensure!(capped, "the resolver is asked only under its cap", "{request:?}");
+            }
+            Action::Cancel(dispatch) => match self.handlers.insert(*dispatch, Handler::Stopped) {
+                Some(Handler::Running(id)) => self.requests.stopped(&id),
+                // Its reply was handled after the cancellation, and before this was polled.
+                Some(Handler::Replied { .. }) => {}
+                other => violated!(HANDLERS, "{dispatch:?} is cancelled when {other:?}"),
+            },
+            Action::Read | Action::Write(_) => {
+                let Some(pipe) = &mut self.pipe else { violated!(CREDIT, "there is no pipe") };
+                if let Action::Write(bytes) = action {
+                    pipe.lent += 1;
+                    self.sent(messages::written_lines(bytes)?)?;
+                } else {
+                    pipe.caught_up = true;
+                }
+            }
+            Action::Respond { exchange, response } => {
+                self.exchange(*exchange, false)?;
+                self.exchanges.remove(exchange);
+                self.sent(messages::written(&response.body)?)?;
+            }
+            Action::Begin { exchange, .. } => self.exchange(*exchange, false)?.begun = true,
+            Action::Send { exchange, bytes } => {
+                let state = self.exchange(*exchange, true)?;
+                state.lent += 1;
+                ensure!(state.lent <= 1, CREDIT, "{exchange:?} still holds a piece");
+                self.streamed(bytes)?;
+            }
+            Action::End { exchange, bytes } => {
+                self.exchange(*exchange, true)?;
+                self.exchanges.remove(exchange);
+                self.streamed(bytes)?;
+            }
+            Action::Closed => self.closed = true,
+            Action::Hub(_) | Action::Notice(_) => {}
+        }
+        Ok(())
+    }
+
+    /// Checks what must hold whenever the connection has no more actions.
+    pub(super) fn drained(&mut self, stats: Stats) -> Verdict {
+        self.exchanges.values_mut().for_each(|exchange| exchange.lent = exchange.lent.max(0));
+        if let Some(pipe) = &mut self.pipe {
+            ensure!(pipe.lent <= 1, CREDIT, "the pipe holds {} pieces", pipe.lent);
+            pipe.lent = pipe.lent.max(0);
+        }
+        let running = self.handlers.values().filter(|it| matches!(it, Handler::Running(_))).count();
+        ensure!(running <= self.config.limits.max_calls, BOUNDED, "{stats:?}");
+        if self.closed {
+            ensure!(running == 0, CLOSING, "a handler still runs: {:?}", self.handlers);
+            let exchanges = &self.exchanges;
+            ensure!(exchanges.values().all(|it| it.left), RESPONSES, "left open: {exchanges:?}");
+        }
+        Ok(())
+    }
+
+    fn received(&mut self, frame: Result<Bytes, Malformed>) {
+        match frame {
+            Ok(frame) => {
+                let messages = messages::in_frame(frame, self.config.limits.max_depth);
+                messages.into_iter().for_each(|message| self.requests.received(message));
+            }
+            Err(malformed) => self.requests.received(Err(malformed)),
+        }
+    }
+
+    fn started(&mut self, request: &Request) -> Verdict {
+        let dispatch = request.dispatch();
+        let earlier = self.handlers.range(..dispatch).next_back();
+        if let Some((_, earlier)) = earlier.filter(|(it, _)| it.call == dispatch.call) {
+            let asked = matches!(earlier, Handler::Replied { asks_for_input: true });
+            let bounded = dispatch.round <= self.config.limits.max_input_rounds;
+            ensure!(asked && bounded, ROUNDS, "{dispatch:?} follows {earlier:?}");
+        }
+        let same = self.handlers.insert(dispatch, Handler::Running(request.id().clone()));
+        ensure!(same.is_none(), HANDLERS, "{dispatch:?} starts again");
+        Ok(())
+    }
+
+    fn replied(&mut self, dispatch: DispatchId, asks_for_input: bool) {
+        if let Some(handler @ Handler::Running(_)) = self.handlers.get_mut(&dispatch) {
+            *handler = Handler::Replied { asks_for_input };
+        }
+    }
+
+    fn exchange(&mut self, id: ExchangeId, begun: bool) -> Verdict<&mut Exchange> {
+        match self.exchanges.get_mut(&id) {
+            Some(exchange) if exchange.begun == begun => Ok(exchange),
+            other => violated!(RESPONSES, "output for {id:?}, which is {other:?}"),
+        }
+    }
+
+    fn streamed(&mut self, bytes: &Bytes) -> Verdict {
+        let (mut events, mut bytes) = (SseDecoder::new(usize::MAX), bytes.clone());
+        while let Some(item) = events.decode(&mut bytes) {
+            if let SseItem::Event { id, data, .. } = item
+                && id.is_none_or(|id| self.event_ids.insert(id))
+            {
+                self.sent(messages::written(&data)?)?;
+            }
+        }
+        ensure!(events.buffered() == 0, WELL_FORMED, "a piece ends within an event");
+        Ok(())
+    }
+
+    fn sent(&mut self, messages: impl IntoIterator<Item = Message>) -> Verdict {
+        messages.into_iter().try_for_each(|message| self.requests.sent(&message))
+    }
+}
