@@ -1,0 +1,117 @@
+#!/usr/bin/env python3
+"""Measures MCP fixture programs against each other, on loopback.
+
+  a1 a2  2026-07-28 HTTP echo of 64 B and 64 KiB, 32 connections
+  b1 b2  the same in one 2025-11-25 session
+  c1 c2  2026-07-28 stdio echo of 64 B, 64 in flight and one at a time
+  d1 d2  memory per idle listen stream (of 5,000) and per idle legacy session (of 1,000)
+  e1 e2  fan-out to 1,000 listeners, in bursts of 50 changes and one change at a time
+  f1 f2  the --client of the same NAME calling that server over stdio and HTTP, 32 in flight
+
+The script adds `--threads 1` and the transport's flag to each server command, and pins the server
+to one core and the load to another. Servers take turns, and each figure is the median of the runs.
+Ratios are to the first server. Trust CPU time over a rate whose server was not near 100% busy.
+Every reply is checked: a wrong one fails the case, and the exit status is then 1.
+Needs Linux, two cores, wrk and taskset.
+"""
+
+import argparse
+import contextlib
+import itertools
+import shlex
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import report
+from cases import CASES, Case, Peer, Timing
+from checks import PROBLEMS, Failed, Unsupported
+from processes import Command, prepare
+
+SAMPLE_LIMIT_S = 90
+
+
+def time_out(*_: object) -> NoReturn:
+    raise Failed(f"no result within {SAMPLE_LIMIT_S} s")
+
+
+def measure(
+    case: Case, peers: Sequence[Peer], timing: Timing, runs: int
+) -> tuple[report.Results, dict[str, Exception]]:
+    """Returns each program's samples, and the problems that stopped some."""
+    results: report.Results = {peer.name: [] for peer in peers}
+    problems: dict[str, Exception] = {}
+    signal.signal(signal.SIGALRM, time_out)
+    with contextlib.ExitStack() as stack:
+        sources = {
+            peer.name: stack.enter_context(contextlib.closing(case.samples(peer, timing)))
+            for peer in peers
+        }
+        for _, name in itertools.product(range(runs), sources):
+            if name in problems:
+                continue
+            signal.alarm(SAMPLE_LIMIT_S)
+            try:
+                results[name].append(next(sources[name]))
+            except PROBLEMS as problem:
+                problems[name], results[name] = problem, []
+            finally:
+                signal.alarm(0)
+    return results, problems
+
+
+def named_command(text: str) -> tuple[str, Command]:
+    name, _, command = text.partition("=")
+    if not command:
+        raise argparse.ArgumentTypeError(f"expected NAME=COMMAND, not {text!r}")
+    return name, shlex.split(command)
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    add = parser.add_argument
+    add("servers", nargs="+", type=named_command, metavar="NAME=SERVER_COMMAND")
+    add("--client", action="append", default=[], type=named_command, metavar="NAME=CLIENT_COMMAND")
+    add("--floor", type=shlex.split, metavar="COMMAND", help="a server for a1 and a2 alone")
+    add("--only", help="measures or cases, such as a,c1,d (default: all that apply)")
+    add("--runs", type=int, default=3, help="runs of each case (default: 3)")
+    add("--seconds", type=int, default=2, help="length of a run (default: 2)")
+    add("--warmup", type=int, default=1, help="seconds; raise it for a JIT (default: 1)")
+    options = parser.parse_args()
+
+    only = (options.only or ("a,b,c,d,e,f" if options.client else "a,b,c,d,e")).split(",")
+    if unknown := [item for item in only if not any(key.startswith(item) for key in CASES)]:
+        parser.error(f"unknown measure {unknown[0]}")
+    options.keys = [key for key in CASES if key.startswith(tuple(only))]
+    return options
+
+
+def main() -> int:
+    options = parse_options()
+    prepare()
+    clients, timing = dict(options.client), Timing(options.warmup, options.seconds)
+    peers = [Peer(name, argv, clients.get(name)) for name, argv in dict(options.servers).items()]
+    floor = [Peer("floor", options.floor)] if options.floor else []
+    names = [peer.name for peer in peers + floor]
+
+    report.heading(["case", "metric", *names])
+    results, notes = {}, []
+    for key in options.keys:
+        case = CASES[key]
+        entrants = peers + floor if case.has_floor else peers
+        samples, problems = measure(case, entrants, timing, options.runs)
+        results[key] = {name: samples.get(name, []) for name in names}
+        report.details(key, results[key])
+        notes += [(key, name, problem) for name, problem in problems.items()]
+    print()
+    report.summary(names, results)
+    for key, name, problem in notes:
+        print(f"{key} {name}: {type(problem).__name__}: {problem}")
+    return int(any(not isinstance(problem, Unsupported) for *_, problem in notes))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
