@@ -101,6 +101,13 @@ macro_rules! machine {
 
 machine!("client", client::Client, Arc<client::Config>, client::Event, client::Action);
 machine!("connection", server::Connection, Arc<server::Config>, server::Event, server::Action);
+machine!(
+    "endpoint",
+    server::Endpoint,
+    Arc<server::Config>,
+    server::EndpointEvent,
+    (server::ConnectionId, server::Action)
+);
 machine!("hub", server::Hub, Arc<server::Config>, server::HubEvent, server::HubAction);
 machine!("tasks", server::Tasks, Arc<server::Config>, server::TaskEvent, server::TaskAction);
 

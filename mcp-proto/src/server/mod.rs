@@ -3,6 +3,7 @@
 //! A [`Connection`] serves one byte stream, one legacy HTTP session or one modern HTTP request.
 //! The [`Hub`] holds what connections share: subscriptions and the table of sessions. On HTTP,
 //! [`Config::check`] and [`Config::route`] come first and say which connection a request is for.
+//! An [`Endpoint`] does all of that in one value.
 
 mod action;
 mod allow;
@@ -10,6 +11,7 @@ mod binding;
 mod catalog;
 mod config;
 mod connection;
+mod endpoint;
 mod event;
 mod hub;
 mod ids;
@@ -26,6 +28,7 @@ pub use action::{Action, Notice};
 pub use catalog::{Catalog, CatalogError, Definition, DefinitionKind, Routed};
 pub use config::{Config, Limits, Timeouts};
 pub use connection::{Connection, Stats};
+pub use endpoint::{Endpoint, EndpointEvent};
 pub use event::Event;
 pub use hub::{
     AttemptId, FromHub, Hub, HubAction, HubEvent, HubStats, Lease, LeaseRequest, ReplicaConfig,

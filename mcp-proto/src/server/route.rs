@@ -45,8 +45,12 @@ pub struct NewSession(HttpRequest);
 
 impl NewSession {
     /// Names the session, with bytes from a secure source of randomness.
-    pub fn named(mut self, random: [u8; 16]) -> HttpRequest {
-        self.0.0.opens = Some(SessionId::from_random(random));
+    pub fn named(self, random: [u8; 16]) -> HttpRequest {
+        self.with_id(SessionId::from_random(random))
+    }
+
+    pub(super) fn with_id(mut self, id: SessionId) -> HttpRequest {
+        self.0.0.opens = Some(id);
         self.0
     }
 }

@@ -1,5 +1,6 @@
 mod admission;
 mod calls;
+mod endpoint;
 mod fan_out;
 mod input;
 mod pipes;
