@@ -3,4 +3,5 @@
 mod auth;
 mod client;
 mod router;
+mod server;
 mod spec_examples;
