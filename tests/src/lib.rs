@@ -1,7 +1,11 @@
 //! What the tests, fixture programs and examples share.
 
+mod bearer;
 pub mod browser;
+pub mod fixture;
 pub mod whoami;
+
+pub use bearer::BearerAsPrincipal;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/authorization.md")]
@@ -14,10 +18,6 @@ mod clients_page {}
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/servers.md")]
 mod servers_page {}
-mod bearer;
-pub mod fixture;
-
-pub use bearer::BearerAsPrincipal;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/subscriptions.md")]
