@@ -150,8 +150,7 @@ impl Connection {
             Frame::Batch(messages) => {
                 let sessionless = carriage.sessionless;
                 if !self.legacy_version(sessionless).is_some_and(ProtocolVersion::allows_batches) {
-                    let error = RpcError::invalid_request("Only 2025-03-26 allows batches");
-                    return self.answer_error(lane, 400, None, &error);
+                    return self.answer_error(lane, 400, None, &no_batches());
                 }
                 let limits = self.config.limits.clone();
                 if messages.len() > limits.max_calls {
@@ -205,7 +204,7 @@ impl Connection {
     }
 
     fn on_request(&mut self, lane: Lane, request: wire::Request, meta: Object, carriage: Carriage) {
-        let version = self.version_of(&request.method, &meta, carriage.sessionless);
+        let version = self.version_of(lane, &request.method, &meta, carriage.sessionless);
         let version = version.map_err(|error| (400, error));
         let version =
             match version.and_then(|version| self.check_room(&request.id).map(|()| version)) {
@@ -262,6 +261,7 @@ impl Connection {
     /// A request that names a modern revision is served by it, whatever came before.
     fn version_of(
         &self,
+        lane: Lane,
         method: &str,
         meta: &Object,
         sessionless: Option<ProtocolVersion>,
@@ -269,6 +269,10 @@ impl Connection {
         let named =
             meta.text(meta::PROTOCOL_VERSION).map(|name| self.config.version(&name)).transpose()?;
         if let Some(version) = named.filter(|version| version.is_modern()) {
+            // No headers were checked for it, and in a session no disconnect would cancel it.
+            if self.batches.contains_key(&lane) {
+                return Err(no_batches());
+            }
             let declared =
                 meta.raw(meta::CLIENT_CAPABILITIES).is_some_and(|it| it.starts_with(b"{"));
             return if declared {
@@ -334,6 +338,10 @@ impl Connection {
         }
         Ok(())
     }
+}
+
+fn no_batches() -> RpcError {
+    RpcError::invalid_request("Only 2025-03-26 allows batches")
 }
 
 /// Reads a member of a request's params that must be there.

@@ -133,3 +133,14 @@ fn without_sessions_each_legacy_request_stands_alone() {
         (405, 0, HubStats::default())
     );
 }
+
+#[test]
+fn a_modern_request_cannot_enter_a_session_inside_a_batch() {
+    let mut rig = Rig::new();
+    let session = rig.begin_session("2025-03-26", None);
+    let ping = legacy(3, method::PING, json!({}));
+    let end =
+        rig.post_in(&session, json!([listen(1, json!({"toolsListChanged": true})), work(2), ping]));
+    assert_eq!(brief(rig.message(end).as_array().unwrap()), ["1 -32600", "2 -32600", "3 ok"]);
+    assert_eq!((rig.jobs(), rig.hub.stats().subscriptions), (0, 0));
+}
