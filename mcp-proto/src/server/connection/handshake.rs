@@ -15,7 +15,7 @@ use crate::server::hub::Question;
 use crate::server::ids::CallKey;
 use crate::server::request::Greeting;
 use crate::server::{Reply, Request};
-use crate::wire::{Object, ProtocolVersion, RpcError, SessionId, method};
+use crate::wire::{Json, Object, ProtocolVersion, RpcError, SessionId, method};
 
 /// What a connection remembers of its legacy client.
 #[derive(Clone, Debug)]
@@ -27,6 +27,8 @@ pub(super) struct Legacy {
     pub(super) handshake_deadline: Option<Instant>,
     /// Whether the hub has a listener for this client.
     pub(super) follows: bool,
+    /// Changes that the hub sent after the standalone stream had gone.
+    pub(super) missed: Vec<Json>,
 }
 
 /// A legacy request whose result is held back until the hub has noted it. So a change that is
@@ -91,6 +93,7 @@ impl Connection {
             log_level: LoggingLevel::Info,
             handshake_deadline: Some(self.now + self.config.timeouts.handshake),
             follows: false,
+            missed: Vec::new(),
         });
         self.tell_hub(Question::Initialize {
             call: request.dispatch().call,

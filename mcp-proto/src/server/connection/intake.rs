@@ -94,6 +94,7 @@ impl Connection {
                     return http.respond(exchange, Refusal::ShuttingDown.into());
                 }
                 http.get(self.now, exchange, last_event_id);
+                self.send_missed_changes();
             }
             HttpMethod::Delete => {
                 http.respond(exchange, HttpResponse::empty(200));

@@ -69,6 +69,11 @@ impl Connection {
 
     pub(super) fn on_changes(&mut self, key: CallKey, changes: &[Json]) {
         let Some(lane) = self.lane_of_listener(key) else { return };
+        if let Some(legacy) = self.legacy.as_mut().filter(|_| self.binding.unsent(lane).is_none()) {
+            // The replay buffer would not do: a client may come back with no event id.
+            legacy.missed.extend_from_slice(changes);
+            return self.starved.push(key);
+        }
         let mut member = Vec::new();
         if let Some(call) = self.calls.get(&key) {
             member.reserve(80);
@@ -81,6 +86,16 @@ impl Connection {
             self.tell_hub(Question::Ready { call: key });
         } else {
             self.starved.push(key);
+        }
+    }
+
+    /// Writes the changes that came too late for a session's last standalone stream to its next.
+    pub(super) fn send_missed_changes(&mut self) {
+        let lane = Lane::STANDALONE;
+        if let Some(legacy) = self.legacy.as_mut().filter(|_| self.binding.unsent(lane).is_some()) {
+            for change in mem::take(&mut legacy.missed) {
+                self.binding.send(self.now, lane, |out: &mut _| write_change(out, &change, &[]));
+            }
         }
     }
 

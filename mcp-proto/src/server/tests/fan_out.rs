@@ -179,3 +179,17 @@ fn listeners_on_one_pipe_all_go_on_when_it_is_read_again() {
     heard.sort();
     assert_eq!(heard, ["resources/updated a:/1 @1", "resources/updated a:/1 @3"]);
 }
+
+#[test]
+fn a_session_hears_what_it_missed_between_two_streams_with_no_event_id() {
+    let mut rig = Rig::new();
+    let session = rig.begin_session("2025-06-18", None);
+    let first = rig.get(&session, "");
+    rig.disconnect(first);
+    rig.publish(Change::Tools);
+    rig.publish(Change::Resources);
+    let second = rig.get(&session, "");
+    assert_eq!(rig.brief(second), ["tools/list_changed", "resources/list_changed"]);
+    let third = rig.get(&session, "");
+    assert_eq!(rig.messages(third), NOTHING);
+}
