@@ -83,7 +83,6 @@ impl Connection {
         let unfinished = matches!(ending, Ending::Cancelled | Ending::Cut(_));
         if matches!(work, Work::Listening) {
             self.listening -= 1;
-            self.starved.retain(|starved| *starved != key);
         }
         match work {
             Work::Input(_, round) => self.end_round(key, *round),

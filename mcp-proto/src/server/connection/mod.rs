@@ -46,7 +46,8 @@ pub struct Connection {
     by_id: BTreeMap<RequestId, CallKey>,
     /// How many of the calls are open subscriptions.
     listening: usize,
-    /// Listeners whose next changes wait in the hub until their stream has room.
+    /// Listeners whose next changes wait in the hub until their stream has room. Some may have
+    /// ended since.
     starved: Vec<CallKey>,
     batches: BTreeMap<Lane, Batch>,
     /// The call that each request to a legacy client belongs to.
@@ -144,9 +145,14 @@ impl Connection {
     /// Takes the next action.
     pub fn poll_action(&mut self) -> Option<Action> {
         while self.actions.is_empty() && self.read_line() {}
-        let action = self.actions.pop_front().or_else(|| self.binding.poll_action());
-        if action.is_some() {
-            return action;
+        if let Some(action) = self.actions.pop_front() {
+            return Some(action);
+        }
+        let output = self.binding.poll_action();
+        // Handing over a piece has made room, which the next lines of input would take again.
+        self.feed_starved();
+        if let Some(action) = output.or_else(|| self.actions.pop_front()) {
+            return Some(action);
         }
         if self.phase == Phase::Closing {
             self.phase = Phase::Closed;
@@ -156,10 +162,8 @@ impl Connection {
             self.close();
             return self.poll_action();
         }
-        // Handing over a piece has made room.
-        self.feed_starved();
         self.shrink_if_idle();
-        self.actions.pop_front()
+        None
     }
 
     /// When the connection next needs [`Event::tick`].

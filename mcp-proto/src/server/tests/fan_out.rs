@@ -193,3 +193,18 @@ fn a_session_hears_what_it_missed_between_two_streams_with_no_event_id() {
     let third = rig.get(&session, "");
     assert_eq!(rig.messages(third), NOTHING);
 }
+
+#[test]
+fn a_pipe_that_is_kept_full_of_answers_still_carries_changes() {
+    let mut rig = Rig::with(|config| config.limits.max_unsent_bytes = 20 << 10);
+    let pipe = rig.pipe();
+    rig.send(pipe, listen(1, json!({"resourceSubscriptions": ["a:/"]})));
+    clog(&mut rig, pipe);
+    publish_each(&mut rig, [1]);
+    let ping = legacy("x".repeat(1000), method::PING, json!({}));
+    rig.tell(pipe.connection, Event::read(format!("{ping}\n").repeat(200)));
+    rig.unstall(pipe);
+    let heard = rig.brief(pipe);
+    let at = heard.iter().position(|it| it == "resources/updated a:/1 @1").unwrap();
+    assert!(at < 50, "the change waited for {at} messages");
+}
