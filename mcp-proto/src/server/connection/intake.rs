@@ -5,7 +5,6 @@ use alloc::sync::Arc;
 use bytes::Bytes;
 
 use super::call::Ending;
-use super::output::Batch;
 use super::{Connection, Phase};
 use crate::server::binding::{Binding, Http, Lane, Silence};
 use crate::server::ids::CallKey;
@@ -162,7 +161,7 @@ impl Connection {
                         &Refusal::ConnectionBusy(limits.max_calls).into(),
                     );
                 }
-                self.batches.insert(lane, Batch::of(messages.len()));
+                self.batches.begin(lane, messages.len());
                 for message in messages {
                     let message =
                         Message::decode(message.into_bytes(), limits.max_depth.saturating_sub(1));
@@ -246,7 +245,7 @@ impl Connection {
         let limit = self.config.limits.max_calls;
         let refusal = if self.phase != Phase::Open {
             Refusal::ShuttingDown
-        } else if self.calls.len() - self.listening >= limit {
+        } else if self.calls.len() - self.listening + self.batches.answers() >= limit {
             Refusal::ConnectionBusy(limit)
         } else if self.by_id.contains_key(id) {
             return Err((
@@ -271,7 +270,7 @@ impl Connection {
             meta.text(meta::PROTOCOL_VERSION).map(|name| self.config.version(&name)).transpose()?;
         if let Some(version) = named.filter(|version| version.is_modern()) {
             // No headers were checked for it, and in a session no disconnect would cancel it.
-            if self.batches.contains_key(&lane) {
+            if self.batches.has(lane) {
                 return Err(no_batches());
             }
             let declared =

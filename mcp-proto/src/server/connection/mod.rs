@@ -1,5 +1,6 @@
 //! One client's requests, from the bytes that bring them to the bytes that answer them.
 
+mod batch;
 mod call;
 mod handshake;
 mod input;
@@ -12,12 +13,12 @@ use alloc::collections::{BTreeMap, VecDeque};
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 
+use self::batch::Batches;
 use self::call::{Call, Ending, Work};
 use self::handshake::Legacy;
 pub(super) use self::input::check_needs;
 pub(super) use self::intake::Incoming;
-use self::output::Batch;
-use super::binding::{Binding, Input, Lane, Pipe};
+use super::binding::{Binding, Input, Pipe};
 use super::event::EventKind;
 use super::hub::{Answer, Question};
 use super::ids::CallKey;
@@ -49,7 +50,7 @@ pub struct Connection {
     /// Listeners whose next changes wait in the hub until their stream has room. Some may have
     /// ended since.
     starved: Vec<CallKey>,
-    batches: BTreeMap<Lane, Batch>,
+    batches: Batches,
     /// The call that each request to a legacy client belongs to.
     asked: BTreeMap<u64, CallKey>,
     input_deadlines: Timers<CallKey>,
@@ -99,7 +100,7 @@ impl Connection {
             by_id: BTreeMap::new(),
             listening: 0,
             starved: Vec::new(),
-            batches: BTreeMap::new(),
+            batches: Batches::default(),
             asked: BTreeMap::new(),
             input_deadlines: Timers::default(),
             expiry: None,
@@ -178,7 +179,7 @@ impl Connection {
             calls: self.calls.len(),
             inputs: self.asked.len(),
             exchanges: self.binding.http().map_or(0, |http| http.exchanges()),
-            buffered_bytes: self.binding.buffered(),
+            buffered_bytes: self.binding.buffered() + self.batches.bytes(),
         }
     }
 

@@ -4,6 +4,7 @@
 use alloc::vec::Vec;
 
 use super::Connection;
+use super::batch::Outcome;
 use crate::model::{Implementation, revision};
 use crate::server::Request;
 use crate::server::binding::{Lane, Message, Silence};
@@ -12,20 +13,6 @@ use crate::wire::{Object, RequestId, RpcError, meta, method};
 
 /// Room for the envelope and the members that a result is given.
 const OVERHEAD: usize = 192;
-
-/// The answers to a 2025-03-26 batch, which go out together.
-#[derive(Clone, Debug)]
-pub(super) struct Batch {
-    unanswered: usize,
-    answers: Vec<u8>,
-    silence: Silence,
-}
-
-impl Batch {
-    pub(super) fn of(messages: usize) -> Self {
-        Self { unanswered: messages, answers: Vec::new(), silence: Silence::Accepted }
-    }
-}
 
 impl Connection {
     pub(super) fn answer(
@@ -68,30 +55,21 @@ impl Connection {
     }
 
     pub(super) fn answer_with(&mut self, lane: Lane, status: u16, message: impl Message) {
-        let Some(batch) = self.batches.get_mut(&lane) else {
+        if !self.batches.has(lane) {
             return self.binding.finish(self.now, lane, status, message);
-        };
-        batch.answers.push(if batch.answers.is_empty() { b'[' } else { b',' });
-        message(&mut batch.answers);
+        }
+        self.batches.withhold(lane, message);
         self.answer_nothing(lane, Silence::Accepted);
     }
 
     pub(super) fn answer_nothing(&mut self, lane: Lane, why: Silence) {
-        let Some(mut batch) = self.batches.remove(&lane) else {
-            return self.binding.finish_silently(lane, why);
-        };
-        batch.unanswered -= 1;
-        if matches!(why, Silence::Cancelled) {
-            batch.silence = why;
-        }
-        if batch.unanswered > 0 {
-            self.batches.insert(lane, batch);
-        } else if batch.answers.is_empty() {
-            self.binding.finish_silently(lane, batch.silence);
-        } else {
-            batch.answers.push(b']');
-            self.binding
-                .finish(self.now, lane, 200, |out: &mut Vec<u8>| out.append(&mut batch.answers));
+        match self.batches.settle_one(lane, why) {
+            Outcome::Waiting => {}
+            Outcome::Silent(why) => self.binding.finish_silently(lane, why),
+            Outcome::Answers(mut array) => {
+                self.binding
+                    .finish(self.now, lane, 200, |out: &mut Vec<u8>| out.append(&mut array));
+            }
         }
     }
 }

@@ -134,3 +134,22 @@ fn a_broken_stream_stops_everything_at_once() {
     assert_eq!((rig.cancelled.len(), rig.is_open(pipe.connection)), (1, false));
     assert_eq!(rig.hub.stats(), HubStats::default());
 }
+
+#[test]
+fn answers_that_wait_for_their_batch_count_against_the_limits() {
+    let mut rig = Rig::with(|config| config.limits.max_calls = 3);
+    let pipe = rig.legacy_pipe("2025-03-26");
+    let ping = |id| legacy(id, method::PING, json!({}));
+    let held = |rig: &Rig| rig.connections[&pipe.connection].stats().buffered_bytes;
+    rig.send(pipe, json!([legacy_work(1), ping(2), ping(3)]));
+    assert_eq!(held(&rig), 2 * (1 + result(2, json!({})).to_string().len()));
+    rig.send(pipe, legacy_work(4));
+    assert_eq!(rig.brief(pipe), ["4 -32603"]);
+
+    let job = rig.job();
+    rig.reply(&job, json!({}));
+    assert_eq!(brief(rig.message(pipe).as_array().unwrap()), ["2 ok", "3 ok", "1 ok"]);
+    rig.send(pipe, json!([ping(5), ping(6), ping(7)]));
+    assert_eq!(brief(rig.message(pipe).as_array().unwrap()), ["5 ok", "6 ok", "7 ok"]);
+    assert_eq!(held(&rig), 0);
+}
