@@ -156,7 +156,7 @@ impl From<Refusal> for HttpResponse {
 impl Limits {
     /// Bodies up to this size are taken even when the server is full, so that those who hog its
     /// memory cannot lock out ordinary calls.
-    const ALWAYS_TAKEN: usize = 16 << 10;
+    pub(super) const ALWAYS_TAKEN: usize = 16 << 10;
 
     /// Whether another handler may start while `running` others run in the whole server.
     pub fn check_calls(&self, running: usize) -> Result<(), Refusal> {

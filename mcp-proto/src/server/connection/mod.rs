@@ -81,7 +81,7 @@ pub struct Stats {
     pub inputs: usize,
     /// HTTP responses that have not ended.
     pub exchanges: usize,
-    /// Unread input, unsent output and events kept for replay.
+    /// Unread input, unsent output, events kept for replay, and a handshake that was large.
     pub buffered_bytes: usize,
 }
 
@@ -175,11 +175,12 @@ impl Connection {
 
     /// The sizes of the tables.
     pub fn stats(&self) -> Stats {
+        let greeting = self.legacy.as_ref().map_or(0, |legacy| legacy.greeting.weight());
         Stats {
             calls: self.calls.len(),
             inputs: self.asked.len(),
             exchanges: self.binding.http().map_or(0, |http| http.exchanges()),
-            buffered_bytes: self.binding.buffered() + self.batches.bytes(),
+            buffered_bytes: self.binding.buffered() + self.batches.bytes() + greeting,
         }
     }
 
@@ -309,6 +310,7 @@ impl Connection {
             }
             self.binding.close();
             self.starved.clear();
+            self.legacy = None;
             self.phase = Phase::Closing;
         }
     }

@@ -144,3 +144,14 @@ fn a_modern_request_cannot_enter_a_session_inside_a_batch() {
     assert_eq!(brief(rig.message(end).as_array().unwrap()), ["1 -32600", "2 -32600", "3 ok"]);
     assert_eq!((rig.jobs(), rig.hub.stats().subscriptions), (0, 0));
 }
+
+#[test]
+fn a_large_handshake_counts_as_buffered_while_its_session_lasts() {
+    let mut rig = Rig::new();
+    let mut greeting = initialize(LEGACY);
+    greeting["params"]["clientInfo"]["title"] = "x".repeat(1 << 20).into();
+    let end = rig.http(HttpMethod::Post, &[], &greeting.to_string(), None);
+    assert!(rig.connections[&end.connection].stats().buffered_bytes > 1 << 20);
+    rig.advance(seconds(30));
+    assert!(!rig.is_open(end.connection));
+}
