@@ -110,6 +110,11 @@ pub struct Limits {
     pub max_filter_uris: usize,
     /// The length of each of those URIs. 8 KiB.
     pub max_uri_bytes: usize,
+    /// The URIs that all listeners follow, together. Past it, a listener can still follow 16 KiB of
+    /// them. 64 MiB.
+    pub max_followed_bytes: usize,
+    /// The length of a listen's id, which each of its changes repeats. 1 KiB.
+    pub max_subscription_id_bytes: usize,
     /// Distinct changes that wait for one listener; see [`Timeouts::burst`]. 1,024.
     pub max_backlog: usize,
     /// Legacy HTTP sessions. 10,000.
@@ -133,6 +138,8 @@ impl Default for Limits {
             max_subscriptions_per_principal: None,
             max_filter_uris: 1024,
             max_uri_bytes: 8 << 10,
+            max_followed_bytes: 64 << 20,
+            max_subscription_id_bytes: 1 << 10,
             max_backlog: 1024,
             max_sessions: 10_000,
             max_replay_bytes: 1 << 20,

@@ -106,6 +106,12 @@ pub enum Refusal {
     /// A URI to follow has more bytes than this.
     #[error("A URI to follow may have at most {0} bytes (max_uri_bytes)")]
     LongUri(usize),
+    /// The server's listeners follow this many bytes of URIs.
+    #[error("The server is at its limit of {0} bytes of followed URIs (max_followed_bytes)")]
+    TooMuchFollowed(usize),
+    /// A listen's id has more bytes than this.
+    #[error("The id of a listen may have at most {0} bytes (max_subscription_id_bytes)")]
+    LongSubscriptionId(usize),
     /// Shutdown has begun.
     #[error("The server is shutting down")]
     ShuttingDown,
@@ -117,6 +123,8 @@ impl Refusal {
             Self::TooManySubscriptions
             | Self::TooManyUris(_)
             | Self::LongUri(_)
+            | Self::TooMuchFollowed(_)
+            | Self::LongSubscriptionId(_)
             | Self::ConnectionBusy(_) => 200,
             Self::BrokenBody => 400,
             Self::UnknownPath | Self::UnknownSession => 404,
@@ -134,6 +142,7 @@ impl From<Refusal> for RpcError {
     fn from(refusal: Refusal) -> Self {
         let code = match refusal {
             Refusal::TooManyUris(_) | Refusal::LongUri(_) => Self::INVALID_PARAMS,
+            Refusal::LongSubscriptionId(_) => Self::INVALID_REQUEST,
             _ if (400..500).contains(&refusal.status()) => Self::INVALID_REQUEST,
             _ => Self::INTERNAL_ERROR,
         };
@@ -172,6 +181,23 @@ impl Limits {
             Err(Refusal::TooManyUris(self.max_filter_uris))
         } else if uris.iter().any(|uri| uri.len() > self.max_uri_bytes) {
             Err(Refusal::LongUri(self.max_uri_bytes))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Whether a listener may follow `own` bytes of URIs, when all together would follow `total`.
+    pub(super) fn check_followed(&self, own: usize, total: usize) -> Result<(), Refusal> {
+        if own > Self::ALWAYS_TAKEN && total > self.max_followed_bytes {
+            Err(Refusal::TooMuchFollowed(self.max_followed_bytes))
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(super) fn check_subscription_id(&self, id: &RequestId) -> Result<(), Refusal> {
+        if id.to_string().len() > self.max_subscription_id_bytes {
+            Err(Refusal::LongSubscriptionId(self.max_subscription_id_bytes))
         } else {
             Ok(())
         }

@@ -22,6 +22,7 @@ const WINDOW: usize = 16 << 10;
 impl Connection {
     pub(super) fn listen(&mut self, lane: Lane, request: &Request) -> Result<(), RpcError> {
         let wanted: Filter = required(request, "notifications")?;
+        self.config.limits.check_subscription_id(request.id())?;
         self.config.limits.check_uris(&wanted.uris)?;
         self.config.check_task_filter(request, &wanted)?;
         let honored = Box::new(wanted.honored_by(&self.config.capabilities));

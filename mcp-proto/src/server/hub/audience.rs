@@ -13,26 +13,45 @@ use crate::wire::{Json, method, write};
 pub(super) struct Audience {
     lists: BTreeMap<Change, BTreeSet<usize>>,
     uris: BTreeMap<Arc<str>, BTreeSet<usize>>,
+    /// Each listener keeps its own copy of a URI, so each copy counts.
+    uri_bytes: usize,
 }
 
 impl Audience {
     pub(super) fn add(&mut self, topic: &Change, listener: usize) {
-        match topic {
+        let new = match topic {
             Change::Updated(uri) => self.uris.entry(uri.clone()).or_default().insert(listener),
             list => self.lists.entry(list.clone()).or_default().insert(listener),
         };
+        if new {
+            self.uri_bytes += uri_bytes(topic);
+        }
     }
 
     pub(super) fn remove(&mut self, topic: &Change, listener: usize) {
-        fn remove<K: Ord>(map: &mut BTreeMap<K, BTreeSet<usize>>, key: &K, listener: usize) {
-            if map.get_mut(key).is_some_and(|set| set.remove(&listener) && set.is_empty()) {
+        fn remove<K: Ord>(
+            map: &mut BTreeMap<K, BTreeSet<usize>>,
+            key: &K,
+            listener: usize,
+        ) -> bool {
+            let Some(set) = map.get_mut(key) else { return false };
+            let followed = set.remove(&listener);
+            if set.is_empty() {
                 map.remove(key);
             }
+            followed
         }
-        match topic {
+        let followed = match topic {
             Change::Updated(uri) => remove(&mut self.uris, uri, listener),
             list => remove(&mut self.lists, list, listener),
+        };
+        if followed {
+            self.uri_bytes -= uri_bytes(topic);
         }
+    }
+
+    pub(super) fn uri_bytes(&self) -> usize {
+        self.uri_bytes
     }
 
     /// Each listener that follows the changed thing, or a resource that it lies under, once.
@@ -50,6 +69,10 @@ impl Audience {
     pub(super) fn topics(&self) -> usize {
         self.lists.len() + self.uris.len()
     }
+}
+
+pub(super) fn uri_bytes(topic: &Change) -> usize {
+    if let Change::Updated(uri) = topic { uri.len() } else { 0 }
 }
 
 /// The things that a filter follows, each named by the change that it would hear of.

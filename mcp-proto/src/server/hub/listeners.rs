@@ -5,7 +5,7 @@ use alloc::collections::BTreeSet;
 use alloc::vec;
 
 use super::admission::Slot;
-use super::audience::{announce, topics};
+use super::audience::{announce, topics, uri_bytes};
 use super::backlog::Backlog;
 use super::{Answer, Hub};
 use crate::Instant;
@@ -65,10 +65,15 @@ impl Hub {
     pub(super) fn follow(&mut self, key: usize, topic: Change) -> Result<(), Refusal> {
         let topics = &mut self.listeners[key].topics;
         let lists = topics.iter().take_while(|topic| !matches!(topic, Change::Updated(_))).count();
-        let limit = self.config.limits.max_filter_uris;
-        if topics.len() - lists >= limit && !topics.contains(&topic) {
-            return Err(Refusal::TooManyUris(limit));
+        let limits = &self.config.limits;
+        if topics.contains(&topic) {
+            return Ok(());
         }
+        if topics.len() - lists >= limits.max_filter_uris {
+            return Err(Refusal::TooManyUris(limits.max_filter_uris));
+        }
+        let own = topics.iter().chain([&topic]).map(uri_bytes).sum();
+        limits.check_followed(own, self.audience.uri_bytes() + uri_bytes(&topic))?;
         self.audience.add(&topic, key);
         topics.insert(topic);
         Ok(())

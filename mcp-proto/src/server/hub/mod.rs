@@ -186,8 +186,11 @@ impl Hub {
 
     fn listen(&mut self, name: Name, filter: Box<Filter>, principal: Option<Principal>) {
         let (connection, call) = name;
-        let slot =
-            self.check_new(name).and_then(|()| self.admission.take(&self.config.limits, principal));
+        let (limits, own) = (&self.config.limits, filter.uris.iter().map(|uri| uri.len()).sum());
+        let slot = self
+            .check_new(name)
+            .and_then(|()| limits.check_followed(own, self.audience.uri_bytes() + own))
+            .and_then(|()| self.admission.take(limits, principal));
         match slot {
             Err(refusal) => self.tell(connection, Answer::Refused { call, refusal }),
             Ok(slot) => self.admit(name, filter, slot),

@@ -166,3 +166,35 @@ fn a_listen_that_is_being_admitted_when_its_connection_drains_ends_gracefully() 
     );
     assert!(!rig.is_open(pipe.connection));
 }
+
+#[test]
+fn long_uris_share_one_budget_which_locks_out_no_ordinary_listener() {
+    let mut rig = Rig::with(|config| config.limits.max_followed_bytes = 40 << 10);
+    let uris = ["a", "b", "c"].map(|letter| letter.repeat(8 << 10));
+    let pipe = rig.legacy_pipe(LEGACY);
+    let follow = |rig: &mut Rig, id, count| {
+        rig.send(pipe, listen(id, json!({"resourceSubscriptions": uris[..count]})));
+        rig.brief(pipe)
+    };
+    assert_eq!(follow(&mut rig, 1, 3), ["subscriptions/acknowledged @1"]);
+    assert_eq!(follow(&mut rig, 2, 3), ["2 -32603"]);
+    assert_eq!(follow(&mut rig, 3, 2), ["subscriptions/acknowledged @3"]);
+    for (id, uri) in (4..).zip(&uris) {
+        rig.send(pipe, legacy(id, method::RESOURCES_SUBSCRIBE, json!({"uri": uri})));
+    }
+    assert_eq!(rig.brief(pipe), ["4 ok", "5 ok", "6 -32603"]);
+
+    rig.send(pipe, cancel(1));
+    assert_eq!(follow(&mut rig, 7, 3), ["7 -32603"]);
+    rig.send(pipe, cancel(3));
+    assert_eq!(follow(&mut rig, 8, 3), ["subscriptions/acknowledged @8"]);
+}
+
+#[test]
+fn a_listen_with_a_long_id_is_refused() {
+    let mut rig = Rig::with(|config| config.limits.max_subscription_id_bytes = 5);
+    let [fits, long] =
+        ["abc", "abcd"].map(|id| rig.post(listen(id, json!({"toolsListChanged": true}))));
+    assert_eq!(rig.brief(fits), ["subscriptions/acknowledged @\"abc\""]);
+    assert_eq!(rig.brief(long), ["\"abcd\" -32600"]);
+}
