@@ -26,6 +26,9 @@ const SINGLE: [&str; 7] = [
     header::LAST_EVENT_ID,
 ];
 
+/// The revision of a request that has neither a version header nor a session.
+pub(super) const HEADERLESS: ProtocolVersion = ProtocolVersion::V2025_03_26;
+
 /// Where an HTTP request goes.
 #[derive(Clone, Debug)]
 pub enum Route {
@@ -203,6 +206,9 @@ impl Config {
             _ if modern => Err(RpcError::invalid_request(
                 "This revision takes one request or notification, by POST",
             )),
+            _ if !self.sessions && named.is_none() && !self.versions.contains(&HEADERLESS) => {
+                Err(mismatch(format!("{} is missing", header::PROTOCOL_VERSION)))
+            }
             _ if !self.sessions => Ok(Home::Own),
             Some(session) => Ok(Home::Session(session.into())),
             None => Err(RpcError::invalid_params(format!(

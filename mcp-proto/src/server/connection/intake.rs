@@ -9,7 +9,7 @@ use super::{Connection, Phase};
 use crate::server::binding::{Binding, Http, Lane, Silence};
 use crate::server::ids::CallKey;
 use crate::server::request::Parts;
-use crate::server::route::{Routed, missing_meta};
+use crate::server::route::{HEADERLESS, Routed, missing_meta};
 use crate::server::{
     Action, Config, DispatchId, ExchangeId, HttpResponse, Notice, Refusal, Request,
 };
@@ -106,7 +106,7 @@ impl Connection {
                 let sessionless = (!self.config.sessions).then(|| {
                     let named =
                         head.headers.get(header::PROTOCOL_VERSION).and_then(ProtocolVersion::parse);
-                    named.filter(|it| !it.is_modern()).unwrap_or(ProtocolVersion::V2025_03_26)
+                    named.filter(|it| !it.is_modern()).unwrap_or(HEADERLESS)
                 });
                 let incoming = read.map_or_else(|| Incoming::read(body, &self.config), Ok);
                 self.on_frame(

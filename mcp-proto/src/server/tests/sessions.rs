@@ -155,3 +155,18 @@ fn a_large_handshake_counts_as_buffered_while_its_session_lasts() {
     rig.advance(seconds(30));
     assert!(!rig.is_open(end.connection));
 }
+
+#[test]
+fn without_sessions_a_request_cannot_fall_back_to_a_revision_that_is_turned_off() {
+    let mut rig = Rig::with(|config| {
+        (config.sessions, config.versions) = (false, [ProtocolVersion::LATEST].into());
+    });
+    for (named, refusal) in [("", "1 -32020"), (LEGACY, "1 -32022")] {
+        let headers = [(header::PROTOCOL_VERSION, named)];
+        let end = rig.http(HttpMethod::Post, &headers, &legacy_work(1).to_string(), None);
+        assert_eq!(
+            (rig.jobs(), rig.status(end), rig.brief(end)),
+            (0, 400, [refusal.into()].into())
+        );
+    }
+}
