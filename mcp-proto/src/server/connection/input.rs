@@ -176,7 +176,7 @@ impl Connection {
 /// A handler may ask only where the protocol lets it, and only for what the client declared.
 pub(in crate::server) fn check_needs(request: &Request, needs: &Object) -> Result<(), RpcError> {
     let fault = |what: &str| RpcError::internal(format!("The handler asked for input {what}"));
-    if method::is_cacheable(request.method()) && request.method() != method::RESOURCES_READ {
+    if !may_ask(request.method()) {
         return Err(fault("in a method that does not allow it"));
     }
     let needs: InputRequiredResult =
@@ -192,6 +192,15 @@ pub(in crate::server) fn check_needs(request: &Request, needs: &Object) -> Resul
         );
         Err(error.with_data(serde_json::json!({ "requiredCapabilities": missing })))
     })
+}
+
+/// Of the methods that the protocol defines, three may. An extension's method is its own affair.
+fn may_ask(method: &str) -> bool {
+    match method {
+        method::TOOLS_CALL | method::PROMPTS_GET | method::RESOURCES_READ => true,
+        method::COMPLETE | method::TASKS_GET | method::TASKS_UPDATE | method::TASKS_CANCEL => false,
+        other => !method::is_cacheable(other),
+    }
 }
 
 fn unreachable_client() -> RpcError {

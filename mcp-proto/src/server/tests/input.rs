@@ -37,9 +37,11 @@ fn a_modern_client_gets_the_need_as_a_result_if_it_declared_the_capability() {
 #[test]
 fn a_need_that_the_protocol_forbids_is_the_handlers_fault() {
     let mut rig = Rig::new();
-    for (method, reply) in
-        [(method::TOOLS_LIST, needs(&[])), ("work", json!({"resultType": "input_required"}))]
-    {
+    for (method, reply) in [
+        (method::TOOLS_LIST, needs(&[])),
+        (method::COMPLETE, needs(&[])),
+        ("work", json!({"resultType": "input_required"})),
+    ] {
         let end = rig.post(modern(1, method, json!({})));
         let job = rig.job();
         rig.reply(&job, reply);
