@@ -85,7 +85,7 @@ impl Connection {
             self.listening -= 1;
         }
         match work {
-            Work::Input(_, round) => self.end_round(key, *round),
+            Work::Input(_, round) => self.end_round(key, *round, &ending),
             Work::Handler(running) if unfinished => {
                 self.actions.push_back(Action::Cancel(running.request.dispatch()));
             }

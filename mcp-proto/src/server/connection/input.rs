@@ -9,7 +9,7 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 
 use super::Connection;
-use super::call::Work;
+use super::call::{Ending, Work};
 use crate::Instant;
 use crate::model::{InputRequiredResult, revision};
 use crate::server::binding::Lane;
@@ -27,6 +27,8 @@ const REQUEST_STATE: &str = "requestState";
 pub(super) struct Round {
     /// The handler's key for each request, by its id on the wire.
     unanswered: BTreeMap<u64, String>,
+    /// Where they were sent.
+    lane: Option<Lane>,
     answers: ObjectWriter,
     state: Option<Json>,
     deadline: Option<Instant>,
@@ -55,6 +57,7 @@ impl Connection {
         let mut round = Box::new(Round { state: needs.get(REQUEST_STATE), ..Round::default() });
         if !requests.is_empty() {
             let lane = self.lane_to_client(self.calls[&key].lane).ok_or_else(unreachable_client)?;
+            round.lane = Some(lane);
             for (name, input) in requests.iter() {
                 let id = self.ask(lane, request.version(), &input.to_object().unwrap_or_default());
                 self.asked.insert(id, key);
@@ -114,11 +117,14 @@ impl Connection {
     }
 
     /// Withdraws what is still unanswered, so that the client can close its dialogs.
-    pub(super) fn end_round(&mut self, key: CallKey, mut round: Round) {
+    pub(super) fn end_round(&mut self, key: CallKey, mut round: Round, ending: &Ending) {
         self.input_deadlines.set(key, &mut round.deadline, None);
+        // A client that has cancelled no longer reads the call's stream.
+        let lane = round.lane.filter(|_| !matches!(ending, Ending::Cancelled));
+        let lane = lane.unwrap_or(Lane::STANDALONE);
         for id in round.unanswered.into_keys() {
             self.asked.remove(&id);
-            self.binding.send(self.now, Lane::STANDALONE, |out: &mut _| {
+            self.binding.send(self.now, lane, |out: &mut _| {
                 write::notification(out, method::CANCELLED, |params| {
                     params.id("requestId", &id.into());
                 });

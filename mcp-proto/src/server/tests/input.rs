@@ -134,3 +134,14 @@ fn in_a_session_the_request_goes_on_a_stream_that_the_client_can_reach() {
     let accepted = rig.post_in(&session, result(asked["id"].clone(), json!({"roots": []})));
     assert_eq!((rig.status(accepted), rig.job().request.id()), (202, &3.into()));
 }
+
+#[test]
+fn in_a_session_a_request_is_withdrawn_on_the_stream_that_carried_it() {
+    let mut rig = Rig::new();
+    let session = rig.session();
+    let end = rig.post_in(&session, legacy_work(1));
+    let job = rig.job();
+    rig.reply(&job, needs(&["a"]));
+    rig.advance(seconds(600));
+    assert_eq!(rig.brief(end), ["roots/list", "cancelled", "1 -32603"]);
+}
