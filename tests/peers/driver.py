@@ -58,7 +58,7 @@ class Driver:
     def tools(self) -> dict[str, Json]:
         return {tool["name"]: tool for tool in self.result(self.start("listTools"))["tools"]}
 
-    def call(self, name: str, **arguments: object) -> Json:
+    def call(self, name: str, /, **arguments: object) -> Json:
         return self.result(self.start("call", name=name, arguments=arguments))
 
     def read(self, uri: str) -> str:

@@ -2,6 +2,7 @@
 
 mod auth;
 mod client;
+mod examples;
 mod router;
 mod server;
 mod spec_examples;

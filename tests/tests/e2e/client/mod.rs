@@ -25,11 +25,11 @@ fn builder() -> Builder {
     Client::builder("test", "1.0")
 }
 
-async fn soon<T>(future: impl Future<Output = T>) -> T {
+pub(crate) async fn soon<T>(future: impl Future<Output = T>) -> T {
     tokio::time::timeout(PATIENCE, future).await.expect("it should have happened by now")
 }
 
-async fn until(mut condition: impl AsyncFnMut() -> bool) {
+pub(crate) async fn until(mut condition: impl AsyncFnMut() -> bool) {
     soon(async {
         while !condition().await {
             tokio::time::sleep(Duration::from_millis(5)).await;
