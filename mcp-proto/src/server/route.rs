@@ -119,12 +119,12 @@ impl Config {
         let in_session = self.sessions && headers.get(header::SESSION_ID).is_some();
         let length =
             headers.get(header::CONTENT_LENGTH).and_then(|length| length.parse::<u64>().ok());
-        let streams = headers.accepts(header::EVENT_STREAM);
+        let [json, streams] = headers.accepts([header::JSON, header::EVENT_STREAM]);
         match head.method {
             HttpMethod::Post if !headers.has_media_type(header::JSON) => {
                 refuse(415, format!("Content-Type must be {}", header::JSON))
             }
-            HttpMethod::Post if !(streams && headers.accepts(header::JSON)) => refuse(
+            HttpMethod::Post if !(json && streams) => refuse(
                 406,
                 format!("Accept must allow {} and {}", header::JSON, header::EVENT_STREAM),
             ),

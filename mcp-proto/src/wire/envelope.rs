@@ -6,11 +6,10 @@ use core::fmt;
 
 use bytes::Bytes;
 use serde::Deserializer as _;
-use serde::de::{MapAccess, Visitor};
-use serde_json::value::RawValue;
+use serde::de::{IgnoredAny, MapAccess, Visitor};
 
-use super::json::{on_one_line_if_valid, text_of};
-use super::object::{Member, MembersIn, key_is};
+use super::json::{self, on_one_line_if_valid, text_of};
+use super::members::{Keys, Member};
 use super::{
     Json, Malformed, Message, Notification, Object, Problem, Request, RequestId, Response, Shape,
     depth,
@@ -50,8 +49,8 @@ impl Message {
 impl Malformed {
     /// Describes a frame past the size limit, of which only the two ends were kept.
     pub(crate) fn too_large(limit: usize, head: &[u8], tail: &[u8]) -> Self {
-        let (front, _) = Envelope::read(head.strip_prefix(BOM).unwrap_or(head), Payloads::Skip);
-        let mut malformed = front.malformed(Problem::TooLarge(limit));
+        let mut malformed =
+            describe(head.strip_prefix(BOM).unwrap_or(head), Problem::TooLarge(limit));
         malformed.id = malformed.id.or_else(|| trailing_id(tail));
         malformed
     }
@@ -70,21 +69,26 @@ fn normalize(text: Bytes) -> Bytes {
     on_one_line_if_valid(if text.starts_with(BOM) { text.slice(BOM.len()..) } else { text })
 }
 
-fn read_message(text: &Bytes, max_depth: usize) -> Result<Message, Malformed> {
-    let (mut envelope, mut outcome) = Envelope::read(text, Payloads::Index);
-    if outcome.as_ref().is_err_and(serde_json::Error::is_data) {
-        // A payload is not an object. It may be `null`, and the id may come after it.
-        (envelope, outcome) = Envelope::read(text, Payloads::Skip);
-    }
+fn read_message(buffer: &Bytes, max_depth: usize) -> Result<Message, Malformed> {
+    let text = json::utf8(buffer).map_err(|error| describe(buffer, not_json(&error)))?;
+    let mut envelope = Envelope::default();
+    // The second reading is for a key with escapes, or a payload that is no object.
+    let outcome = envelope.read(text, Care::Quick).or_else(|_| envelope.read(text, Care::Thorough));
     let message = match outcome {
-        Err(error) if error.is_data() => Err(match serde_json::from_slice::<&RawValue>(text) {
+        Ok(()) => depth::check(buffer, max_depth).and_then(|()| envelope.take_message(buffer)),
+        Err(_) => Err(match json::check(buffer) {
             Ok(_) => invalid("it is not an object"),
             Err(error) => not_json(&error),
         }),
-        Err(error) => Err(not_json(&error)),
-        Ok(()) => depth::check(text, max_depth).and_then(|()| envelope.take_message(text)),
     };
-    message.map_err(|problem| envelope.malformed(problem))
+    message.map_err(|problem| envelope.malformed(buffer, problem))
+}
+
+/// Tells what can be told of a frame from its start.
+fn describe(start: &[u8], problem: Problem) -> Malformed {
+    let mut envelope = Envelope::default();
+    _ = envelope.read(start.utf8_chunks().next().map_or("", |chunk| chunk.valid()), Care::Thorough);
+    envelope.malformed(start, problem)
 }
 
 fn not_json(error: &impl fmt::Display) -> Problem {
@@ -95,72 +99,88 @@ fn invalid(reason: impl Into<String>) -> Problem {
     Problem::Invalid(reason.into())
 }
 
-#[derive(Clone, Copy)]
-enum Payloads {
-    Index,
-    Skip,
+#[derive(Clone, Copy, PartialEq)]
+enum Care {
+    /// Indexes the payload on the way, and fails on anything unusual.
+    Quick,
+    /// Reads any object.
+    Thorough,
 }
 
-enum Payload<'a> {
-    Indexed(Vec<Member>),
-    Skipped(&'a RawValue),
+#[derive(Clone, Copy, PartialEq)]
+enum Field {
+    Id,
+    Error,
+    Method,
+    Params,
+    Result,
+    Jsonrpc,
 }
 
-impl Payload<'_> {
-    /// The payload, or `None` for a `null`, which some peers write for an absent member.
-    fn into_object(self, text: &Bytes, name: &str) -> Result<Option<Object>, Problem> {
-        match self {
-            Self::Indexed(members) => Ok(Some(Object::around(text, members))),
-            Self::Skipped(value) if value.get() == "null" => Ok(None),
-            Self::Skipped(value) => match Json::within(text, value).to_object() {
-                Some(object) => Ok(Some(object)),
-                None => Err(invalid(alloc::format!("\"{name}\" must be an object"))),
-            },
-        }
-    }
-}
+const FIELDS: [(Field, &str); 6] = [
+    (Field::Id, "id"),
+    (Field::Error, "error"),
+    (Field::Method, "method"),
+    (Field::Params, "params"),
+    (Field::Result, "result"),
+    (Field::Jsonrpc, "jsonrpc"),
+];
 
 /// The members read so far. It outlives a failed read, so that a broken frame keeps its id.
-struct Envelope<'a> {
-    text: &'a [u8],
-    payloads: Payloads,
-    shape: Shape,
+#[derive(Default)]
+struct Envelope {
+    shape: Option<Shape>,
     duplicate: Option<&'static str>,
-    jsonrpc: Option<&'a RawValue>,
-    id: Option<&'a RawValue>,
-    method: Option<&'a RawValue>,
-    error: Option<&'a RawValue>,
-    params: Option<Payload<'a>>,
-    result: Option<Payload<'a>>,
+    /// By [`Field`]; with the keys of a payload that was indexed on the way.
+    found: [Option<(Member, Option<Vec<Member>>)>; FIELDS.len()],
 }
 
-impl<'a> Envelope<'a> {
-    fn read(text: &'a [u8], payloads: Payloads) -> (Self, serde_json::Result<()>) {
-        let mut envelope = Self {
-            text,
-            payloads,
-            shape: Shape::Unknown,
-            duplicate: None,
-            jsonrpc: None,
-            id: None,
-            method: None,
-            error: None,
-            params: None,
-            result: None,
-        };
-        let mut reader = serde_json::Deserializer::from_slice(text);
-        let outcome = reader.deserialize_map(&mut envelope).and_then(|()| reader.end());
-        (envelope, outcome)
+impl Envelope {
+    fn read(&mut self, text: &str, care: Care) -> serde_json::Result<()> {
+        *self = Self::default();
+        let mut reader = serde_json::Deserializer::from_str(text);
+        let keys = Keys { text, escapes: care == Care::Thorough };
+        let last = reader.deserialize_map(Reading { envelope: self, keys })?;
+        reader.end()?;
+        self.keep(last, text.as_bytes(), text.len());
+        Ok(())
     }
 
-    fn malformed(&self, problem: Problem) -> Malformed {
-        // A number at the very end of the text may have been cut in two.
-        let whole = |id: &&[u8]| id.as_ptr_range().end != self.text.as_ptr_range().end;
-        let id = self.id.filter(|_| self.duplicate != Some("id")).map(|id| id.get().as_bytes());
+    /// Keeps a member, once the next key or the end has shown where its value stops.
+    fn keep(&mut self, read: Option<Read>, text: &[u8], next: usize) {
+        let Some((field, mut member, keys)) = read else { return };
+        member.close(text, next);
+        let repeated = self.found[field as usize].replace((member, keys)).is_some();
+        if repeated && self.duplicate != Some("id") {
+            self.duplicate = Some(FIELDS[field as usize].1);
+        }
+    }
+
+    fn value<'a>(&self, text: &'a [u8], field: Field) -> Option<&'a [u8]> {
+        self.found[field as usize].as_ref().map(|(member, _)| member.value(text))
+    }
+
+    fn malformed(&self, text: &[u8], problem: Problem) -> Malformed {
+        let id = self.value(text, Field::Id).filter(|_| self.duplicate != Some("id"));
         Malformed {
             problem,
-            shape: self.shape,
-            id: id.filter(whole).and_then(RequestId::from_json),
+            shape: self.shape.unwrap_or(Shape::Unknown),
+            id: id.and_then(RequestId::from_json),
+        }
+    }
+
+    /// The params or the result. Some peers write `null` for an absent one.
+    fn take_payload(&mut self, text: &Bytes, field: Field) -> Result<Option<Object>, Problem> {
+        match self.found[field as usize].take() {
+            Some((member, Some(keys))) => Ok(Some(Object::within(text, member.span(), keys))),
+            Some((member, None)) if member.value(text) != b"null" => {
+                let object = Json::trusted(text.slice(member.span())).to_object();
+                let name = FIELDS[field as usize].1;
+                object
+                    .map(Some)
+                    .ok_or_else(|| invalid(alloc::format!("\"{name}\" must be an object")))
+            }
+            _ => Ok(None),
         }
     }
 
@@ -168,90 +188,86 @@ impl<'a> Envelope<'a> {
         if let Some(name) = self.duplicate {
             return Err(invalid(alloc::format!("\"{name}\" appears twice")));
         }
-        if self.jsonrpc.and_then(string).is_none_or(|version| version != "2.0") {
+        if self.value(text, Field::Jsonrpc).and_then(text_of).is_none_or(|version| version != "2.0")
+        {
             return Err(invalid("\"jsonrpc\" must be \"2.0\""));
         }
-        let read_id = |id: &RawValue| {
-            RequestId::from_json(id.get().as_bytes())
-                .ok_or_else(|| invalid("\"id\" must be a string or an integer"))
+        let read_id = |id| {
+            RequestId::from_json(id).ok_or_else(|| invalid("\"id\" must be a string or an integer"))
         };
-        let present = |value: &&RawValue| value.get() != "null";
-        let error = self.error.filter(present);
-        let result =
-            self.result.take().map(|result| result.into_object(text, "result")).transpose()?;
+        let present = |value: &&[u8]| *value != b"null";
+        let (id, error) =
+            (self.value(text, Field::Id), self.value(text, Field::Error).filter(present));
+        let has_result = self.value(text, Field::Result).is_some();
+        let result = self.take_payload(text, Field::Result)?;
 
-        if let Some(method) = self.method {
-            if error.is_some() || result.flatten().is_some() {
+        if let Some(method) = self.value(text, Field::Method) {
+            if error.is_some() || result.is_some() {
                 return Err(invalid("it has both a method and an outcome"));
             }
             let method =
-                string(method).ok_or_else(|| invalid("\"method\" must be a string"))?.into();
-            let params = self.params.take().map(|params| params.into_object(text, "params"));
-            let params = params.transpose()?.flatten().unwrap_or_default();
-            return Ok(match self.id {
+                text_of(method).ok_or_else(|| invalid("\"method\" must be a string"))?.into();
+            let params = self.take_payload(text, Field::Params)?.unwrap_or_default();
+            return Ok(match id {
                 Some(id) => Message::Request(Request { id: read_id(id)?, method, params }),
                 None => Message::Notification(Notification { method, params }),
             });
         }
 
-        let id = self.id.filter(present).map(read_id).transpose()?;
+        let id = id.filter(present).map(read_id).transpose()?;
         Ok(Message::Response(match (result, error) {
-            (Some(Some(_)), Some(_)) => return Err(invalid("it has both a result and an error")),
-            (_, Some(error)) => {
-                let error = Some(error.get()).filter(|error| error.starts_with('{'));
-                let error = error.and_then(|error| serde_json::from_str(error).ok());
+            (Some(_), Some(_)) => return Err(invalid("it has both a result and an error")),
+            (None, Some(error)) => {
+                let error = serde_json::from_slice(error).ok().filter(|_| error.starts_with(b"{"));
                 let reason = "\"error\" must be an object with an integer code and a message";
                 Response::Error { id, error: error.ok_or_else(|| invalid(reason))? }
             }
-            (Some(result), None) => Response::Result {
+            (result, None) if has_result => Response::Result {
                 id: id.ok_or_else(|| invalid("a result needs an id"))?,
                 result: result.unwrap_or_default(),
             },
-            (None, None) => return Err(invalid("it has no method, result or error")),
+            (_, None) => return Err(invalid("it has no method, result or error")),
         }))
     }
-
-    fn payload<A: MapAccess<'a>>(&self, map: &mut A) -> Result<Payload<'a>, A::Error> {
-        match self.payloads {
-            Payloads::Index => map.next_value_seed(MembersIn(self.text)).map(Payload::Indexed),
-            Payloads::Skip => map.next_value().map(Payload::Skipped),
-        }
-    }
 }
 
-fn string(value: &RawValue) -> Option<alloc::borrow::Cow<'_, str>> {
-    text_of(value.get().as_bytes())
+/// A member of the envelope whose value has been passed.
+type Read = (Field, Member, Option<Vec<Member>>);
+
+struct Reading<'a, 'de> {
+    envelope: &'a mut Envelope,
+    keys: Keys<'de>,
 }
 
-impl<'de> Visitor<'de> for &mut Envelope<'de> {
-    type Value = ();
+impl<'de> Visitor<'de> for Reading<'_, 'de> {
+    /// The last member, whose end is the frame's.
+    type Value = Option<Read>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a JSON-RPC message")
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-        const KEYS: [&str; 6] = ["id", "error", "method", "params", "result", "jsonrpc"];
-        while let Some(key) = map.next_key::<&RawValue>()? {
-            let name = KEYS.into_iter().find(|name| key_is(key.get().as_bytes(), name));
-            match (name, self.shape) {
-                (Some("method" | "params"), _) => self.shape = Shape::Request,
-                (Some("result" | "error"), Shape::Unknown) => self.shape = Shape::Response,
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Option<Read>, A::Error> {
+        let Self { envelope, keys } = self;
+        let (text, mut previous) = (keys.text.as_bytes(), None);
+        while let Some(member) = keys.next(&mut map)? {
+            envelope.keep(previous.take(), text, member.start());
+            let field =
+                FIELDS.into_iter().find(|(_, name)| member.is_named(text, name)).map(|it| it.0);
+            match field {
+                Some(Field::Method | Field::Params) => envelope.shape = Some(Shape::Request),
+                Some(Field::Result | Field::Error) => {
+                    _ = envelope.shape.get_or_insert(Shape::Response)
+                }
                 _ => {}
             }
-            let repeated = match name {
-                Some("jsonrpc") => self.jsonrpc.replace(map.next_value()?).is_some(),
-                Some("id") => self.id.replace(map.next_value()?).is_some(),
-                Some("method") => self.method.replace(map.next_value()?).is_some(),
-                Some("error") => self.error.replace(map.next_value()?).is_some(),
-                Some("params") => self.params.replace(self.payload(&mut map)?).is_some(),
-                Some("result") => self.result.replace(self.payload(&mut map)?).is_some(),
-                _ => map.next_value::<&RawValue>().map(|_| false)?,
+            let payload = if matches!(field, Some(Field::Params | Field::Result)) && !keys.escapes {
+                Some(map.next_value_seed(keys)?)
+            } else {
+                map.next_value::<IgnoredAny>().map(|_| None)?
             };
-            if repeated && self.duplicate != Some("id") {
-                self.duplicate = name;
-            }
+            previous = field.map(|field| (field, member, payload));
         }
-        Ok(())
+        Ok(previous)
     }
 }

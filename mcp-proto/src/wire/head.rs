@@ -96,24 +96,25 @@ impl Headers {
 
     /// Whether the body has this media type, whatever its letter case and parameters.
     pub fn has_media_type(&self, media_type: &str) -> bool {
-        self.get(header::CONTENT_TYPE)
-            .is_some_and(|value| essence(value).eq_ignore_ascii_case(media_type))
+        self.get(header::CONTENT_TYPE).is_some_and(|value| {
+            split_media_type(value.as_bytes()).0.eq_ignore_ascii_case(media_type.as_bytes())
+        })
     }
 
-    /// Whether `Accept` allows `media_type`. The most specific range that matches decides.
-    pub(crate) fn accepts(&self, media_type: &str) -> bool {
-        if self.get(header::ACCEPT).is_none() {
-            return true;
+    /// Whether `Accept` allows each of `media_types`. The most specific range that matches decides.
+    pub(crate) fn accepts<const N: usize>(&self, media_types: [&str; N]) -> [bool; N] {
+        let mut best = [None; N];
+        let mut values = self.get_all(header::ACCEPT).peekable();
+        let unrestricted = values.peek().is_none();
+        for range in values.flat_map(|value| value.as_bytes().split(|byte| *byte == b',')) {
+            let (essence, mut parameters) = split_media_type(range);
+            let allowed = !parameters.any(is_zero_quality);
+            for (best, media_type) in best.iter_mut().zip(media_types) {
+                *best =
+                    specificity(essence, media_type.as_bytes()).map(|it| (it, allowed)).max(*best);
+            }
         }
-        let family = media_type.split('/').next().unwrap_or_default();
-        let specificity = |range: &str| match essence(range) {
-            exact if exact.eq_ignore_ascii_case(media_type) => Some(2),
-            "*/*" => Some(0),
-            other => other.strip_suffix("/*")?.eq_ignore_ascii_case(family).then_some(1),
-        };
-        let ranges = self.get_all(header::ACCEPT).flat_map(|value| value.split(','));
-        let best = ranges.filter_map(|range| Some((specificity(range)?, range))).max();
-        best.is_some_and(|(_, range)| !range.split(';').skip(1).any(is_zero_quality))
+        best.map(|best| best.map_or(unrestricted, |(_, allowed)| allowed))
     }
 
     #[cfg(feature = "http")]
@@ -131,22 +132,31 @@ impl Headers {
 }
 
 fn protocol_name(name: &str) -> Option<Text> {
-    if let Some(known) = PROTOCOL_HEADERS.into_iter().find(|known| known.eq_ignore_ascii_case(name))
-    {
+    if let Some(known) = PROTOCOL_HEADERS.into_iter().find(|known| *known == name) {
         return Some(known.into());
     }
-    let prefix = name.get(..header::PARAM_PREFIX.len())?;
-    prefix.eq_ignore_ascii_case(header::PARAM_PREFIX).then(|| name.to_ascii_lowercase().into())
+    if name.bytes().any(|byte| byte.is_ascii_uppercase()) {
+        return protocol_name(&name.to_ascii_lowercase());
+    }
+    name.starts_with(header::PARAM_PREFIX).then(|| Text::Owned(name.into()))
 }
 
-fn essence(media_type: &str) -> &str {
-    media_type.split(';').next().unwrap_or_default().trim_ascii()
+/// A media type or range without its parameters, and those.
+fn split_media_type(text: &[u8]) -> (&[u8], impl Iterator<Item = &[u8]>) {
+    let mut parts = text.split(|byte| *byte == b';').map(<[u8]>::trim_ascii);
+    (parts.next().unwrap_or_default(), parts)
 }
 
-fn is_zero_quality(parameter: &str) -> bool {
-    parameter.split_once('=').is_some_and(|(name, value)| {
-        name.trim_ascii().eq_ignore_ascii_case("q") && value.trim_ascii().parse() == Ok(0.0)
-    })
+fn specificity(range: &[u8], media_type: &[u8]) -> Option<u8> {
+    match range.strip_suffix(b"*") {
+        None => range.eq_ignore_ascii_case(media_type).then_some(2),
+        Some(b"*/") => Some(0),
+        Some(family) => media_type.get(..family.len())?.eq_ignore_ascii_case(family).then_some(1),
+    }
+}
+
+fn is_zero_quality(parameter: &[u8]) -> bool {
+    matches!(parameter, [b'q' | b'Q', b'=', b'0', rest @ ..] if rest.iter().all(|it| b".0".contains(it)))
 }
 
 impl fmt::Debug for Headers {

@@ -5,6 +5,7 @@ use alloc::vec::Vec;
 use core::fmt;
 
 use bytes::Bytes;
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 
@@ -35,8 +36,8 @@ impl Json {
     /// Checks that `text` is one JSON value.
     pub fn parse(text: impl Into<Bytes>) -> Result<Self, JsonError> {
         let text = on_one_line_if_valid(text.into());
-        let value: &RawValue = serde_json::from_slice(&text).map_err(JsonError)?;
-        Ok(Self::within(&text, value))
+        check(&text)?;
+        Ok(Self(text))
     }
 
     /// Serializes `value`.
@@ -70,7 +71,7 @@ impl Json {
     /// The elements, if this is an array.
     pub fn to_array(&self) -> Option<Vec<Self>> {
         let elements: Vec<&RawValue> = self.decode().ok()?;
-        Some(elements.into_iter().map(|element| Self::within(&self.0, element)).collect())
+        Some(elements.iter().map(|it| Self(self.0.slice_ref(it.get().as_bytes()))).collect())
     }
 
     /// Whether this is `null`.
@@ -101,10 +102,14 @@ impl Json {
     pub(super) fn buffer(&self) -> &Bytes {
         &self.0
     }
+}
 
-    pub(super) fn within(buffer: &Bytes, value: &RawValue) -> Self {
-        Self(buffer.slice_ref(value.get().as_bytes()))
-    }
+pub(super) fn check(text: &[u8]) -> Result<IgnoredAny, JsonError> {
+    serde_json::from_str(utf8(text)?).map_err(JsonError)
+}
+
+pub(super) fn utf8(text: &[u8]) -> Result<&str, JsonError> {
+    core::str::from_utf8(text).map_err(|error| JsonError(serde::de::Error::custom(error)))
 }
 
 /// The text of a valid JSON value, if that is a string.
@@ -128,11 +133,7 @@ fn on_one_line(valid: Bytes) -> Bytes {
 /// Leaves invalid text alone: a line break inside a string must not turn into a legal space.
 pub(super) fn on_one_line_if_valid(text: Bytes) -> Bytes {
     let text = text.slice_ref(text.trim_ascii());
-    if has_line_break(&text) && serde_json::from_slice::<&RawValue>(&text).is_ok() {
-        on_one_line(text)
-    } else {
-        text
-    }
+    if has_line_break(&text) && check(&text).is_ok() { on_one_line(text) } else { text }
 }
 
 fn has_line_break(text: &[u8]) -> bool {

@@ -14,6 +14,7 @@ mod id;
 mod json;
 mod lines;
 mod malformed;
+mod members;
 mod message;
 pub mod meta;
 pub mod method;

@@ -4,11 +4,11 @@ use core::fmt;
 use core::ops::Range;
 
 use bytes::Bytes;
-use serde::de::{DeserializeSeed, Error as _, MapAccess, Visitor};
+use serde::de::{DeserializeSeed, Error as _};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use serde_json::value::RawValue;
 
-use super::json::{on_one_line_if_valid, text_of};
+use super::json::{on_one_line_if_valid, text_of, utf8};
+use super::members::{Keys, Member, close_all};
 use super::{Json, JsonError, write};
 
 /// A JSON object whose members can be reached without reading it again.
@@ -18,14 +18,6 @@ use super::{Json, JsonError, write};
 pub struct Object {
     json: Json,
     members: Vec<Member>,
-}
-
-/// Where a member's quoted key and its value lie. Offsets are narrow because a peer chooses how
-/// many members there are.
-#[derive(Clone, Debug)]
-pub(super) struct Member {
-    key: Range<u32>,
-    value: Range<u32>,
 }
 
 impl Object {
@@ -81,7 +73,7 @@ impl Object {
 
     /// The members, in order.
     pub fn iter(&self) -> impl Iterator<Item = (Cow<'_, str>, Json)> {
-        self.raw_members().filter_map(|(key, value)| {
+        self.raw_except(&[]).filter_map(|(key, value)| {
             Some((text_of(key)?, Json::trusted(self.json.buffer().slice_ref(value))))
         })
     }
@@ -103,7 +95,8 @@ impl Object {
 
     /// The JSON text of the member `key`.
     pub(crate) fn raw(&self, key: &str) -> Option<&[u8]> {
-        self.raw_members().rev().find(|(quoted, _)| key_is(quoted, key)).map(|(_, value)| value)
+        let text = self.as_bytes();
+        self.members.iter().rev().find(|it| it.is_named(text, key)).map(|it| it.value(text))
     }
 
     /// The quoted key and the JSON text of each member whose name is not in `except`.
@@ -111,78 +104,29 @@ impl Object {
         &'a self,
         except: &[&str],
     ) -> impl Iterator<Item = (&'a [u8], &'a [u8])> {
-        self.raw_members().filter(|(quoted, _)| !except.iter().any(|key| key_is(quoted, key)))
+        let text = self.as_bytes();
+        let kept =
+            self.members.iter().filter(|it| !except.iter().any(|key| it.is_named(text, key)));
+        kept.map(|it| (it.key(text), it.value(text)))
     }
 
-    fn raw_members(&self) -> impl DoubleEndedIterator<Item = (&[u8], &[u8])> {
-        let at = |span: &Range<u32>| &self.as_bytes()[span.start as usize..span.end as usize];
-        self.members.iter().map(move |member| (at(&member.key), at(&member.value)))
-    }
-
+    /// Checks and indexes text that has no white space around it.
     pub(super) fn index(json: Json) -> Result<Self, JsonError> {
-        let mut reader = serde_json::Deserializer::from_slice(json.as_bytes());
-        let members = MembersIn(json.as_bytes()).deserialize(&mut reader).map_err(JsonError)?;
-        reader.end().map_err(JsonError)?;
+        let text = utf8(json.as_bytes())?;
+        let read = |escapes| {
+            let mut reader = serde_json::Deserializer::from_str(text);
+            let members = Keys { text, escapes }.deserialize(&mut reader)?;
+            reader.end().map(|()| members)
+        };
+        let mut members = read(false).or_else(|_| read(true)).map_err(JsonError)?;
+        close_all(&mut members, text.as_bytes(), 0..text.len());
         Ok(Self { json, members })
     }
 
-    /// The object in `buffer` that `members` were read from. serde tells where the members lie
-    /// but not where their braces do; only white space can stand between.
-    pub(super) fn around(buffer: &Bytes, mut members: Vec<Member>) -> Self {
-        let (Some(first), Some(last)) = (members.first(), members.last()) else {
-            return Self::new();
-        };
-        let start = buffer[..first.key.start as usize].trim_ascii_end().len() - 1;
-        let end = buffer.len() - buffer[last.value.end as usize..].trim_ascii_start().len() + 1;
-        for span in members.iter_mut().flat_map(|member| [&mut member.key, &mut member.value]) {
-            *span = span.start - start as u32..span.end - start as u32;
-        }
-        Self { json: Json::trusted(buffer.slice(start..end)), members }
-    }
-}
-
-/// Whether a quoted key spells `name`, which it may do with escapes.
-pub(super) fn key_is(quoted: &[u8], name: &str) -> bool {
-    let inner = &quoted[1..quoted.len() - 1];
-    if inner.len() <= name.len() {
-        return inner == name.as_bytes() && !inner.contains(&b'\\');
-    }
-    inner.contains(&b'\\') && text_of(quoted).is_some_and(|key| key == name)
-}
-
-/// Reads an object that lies in the given buffer, as the positions of its members.
-pub(super) struct MembersIn<'a>(pub(super) &'a [u8]);
-
-impl MembersIn<'_> {
-    fn span(&self, part: &RawValue) -> Option<Range<u32>> {
-        let start = part.get().as_ptr().addr() - self.0.as_ptr().addr();
-        Some(start.try_into().ok()?..(start + part.get().len()).try_into().ok()?)
-    }
-}
-
-impl<'de> DeserializeSeed<'de> for MembersIn<'de> {
-    type Value = Vec<Member>;
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Vec<Member>, D::Error> {
-        deserializer.deserialize_map(self)
-    }
-}
-
-impl<'de> Visitor<'de> for MembersIn<'de> {
-    type Value = Vec<Member>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Vec<Member>, A::Error> {
-        let mut members = Vec::new();
-        while let Some((key, value)) = map.next_entry::<&RawValue, &RawValue>()? {
-            let spans = self.span(key).zip(self.span(value));
-            let (key, value) = spans.ok_or_else(|| A::Error::custom("an object over 4 GiB"))?;
-            members.push(Member { key, value });
-        }
-        Ok(members)
+    /// The object at `span` in `buffer`, whose keys have been read.
+    pub(super) fn within(buffer: &Bytes, span: Range<usize>, mut members: Vec<Member>) -> Self {
+        close_all(&mut members, buffer, span.clone());
+        Self { json: Json::trusted(buffer.slice(span)), members }
     }
 }
 
@@ -254,7 +198,7 @@ impl ObjectWriter {
         let key = self.append(key);
         self.text.push(b':');
         let value = self.append(value);
-        self.members.push(Member { key, value });
+        self.members.push(Member::new(&self.text, key, value));
         self
     }
 

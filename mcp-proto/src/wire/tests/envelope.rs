@@ -41,6 +41,21 @@ fn layout_escapes_and_unknown_members_make_no_difference() {
 }
 
 #[test]
+fn members_are_found_whatever_stands_between_them() {
+    let params = "{ \"\" :\t{ } , \"a,\\\"}\" : \"}, \" ,\"b\":[ 1 , 2 ]\t}";
+    for key in ["a,\\\"}", "plain"] {
+        let params = params.replace("a,\\\"}", key);
+        let text = format!(r#"{{ "params" : {params} , "x":0, "method":"m" ,"jsonrpc":"2.0" }}"#);
+        let Ok(Message::Notification(notification)) = decode(text) else { panic!() };
+        for object in [notification.params, Object::parse(params.clone()).unwrap()] {
+            let values: alloc::vec::Vec<_> = object.iter().map(|(_, it)| it.to_string()).collect();
+            assert_eq!(values, ["{ }", "\"}, \"", "[ 1 , 2 ]"]);
+            assert_eq!(object.to_string(), params);
+        }
+    }
+}
+
+#[test]
 fn null_stands_for_an_absent_member() {
     assert_eq!(
         again(r#"{"jsonrpc":"2.0","method":"m","params":null,"id":2}"#),

@@ -12,13 +12,13 @@ fn media_types_match_without_regard_to_case_or_parameters() {
 
 #[test]
 fn the_most_specific_accepted_range_decides() {
-    let accepts = |value| Headers::new().with("accept", value).accepts(header::EVENT_STREAM);
+    let accepts = |value| Headers::new().with("accept", value).accepts([header::EVENT_STREAM])[0];
     assert_eq!(["*/*", "TEXT/*", "a/b, text/event-stream; q=0.1"].map(accepts), [true; 3]);
     assert_eq!(
         ["application/json", "*/*, text/event-stream;Q=0.0", "text/html"].map(accepts),
         [false; 3]
     );
-    assert!(Headers::new().accepts(header::EVENT_STREAM));
+    assert!(Headers::new().accepts([header::EVENT_STREAM])[0]);
 }
 
 #[test]
