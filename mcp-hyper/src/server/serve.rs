@@ -1,4 +1,5 @@
 use std::collections::HashMap;
+use std::io::ErrorKind::{ConnectionAborted, ConnectionReset};
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -166,8 +167,13 @@ async fn serve_connection<S, B>(
 
 async fn accept(listener: &TcpListener) -> TcpStream {
     loop {
-        match listener.accept().await.and_then(|(socket, _)| tune(socket)) {
-            Ok(socket) => return socket,
+        match listener.accept().await {
+            Ok((socket, _)) => {
+                // This fails only if the client has left, which reading will show.
+                _ = tune(&socket);
+                return socket;
+            }
+            Err(error) if matches!(error.kind(), ConnectionAborted | ConnectionReset) => {}
             Err(error) => {
                 tracing::warn!(%error, "a connection could not be accepted");
                 tokio::time::sleep(ACCEPT_PAUSE).await;
@@ -176,11 +182,10 @@ async fn accept(listener: &TcpListener) -> TcpStream {
     }
 }
 
-fn tune(socket: TcpStream) -> io::Result<TcpStream> {
-    socket.set_nodelay(true)?;
+fn tune(socket: &TcpStream) -> io::Result<()> {
     #[cfg(target_os = "linux")]
-    socket2::SockRef::from(&socket).set_tcp_user_timeout(Some(STALL))?;
-    Ok(socket)
+    socket2::SockRef::from(socket).set_tcp_user_timeout(Some(STALL))?;
+    socket.set_nodelay(true)
 }
 
 impl<S> fmt::Debug for Serve<S> {

@@ -322,12 +322,7 @@ impl Builder {
         let (commands, mut inbox) = mpsc::unbounded_channel();
         let task = async move {
             driver.run(&mut inbox).await;
-            #[cfg(feature = "trace")]
-            if let Some(recorder) = self.recorder
-                && let Err(error) = recorder.flush().await
-            {
-                tracing::warn!(%error, "the trace is incomplete");
-            }
+            crate::trace::flush(self.recorder.as_ref()).await;
             // This is what `Client::closed` waits for.
             drop(inbox);
         };

@@ -24,15 +24,15 @@ impl Budget {
         self.bytes.load(Relaxed)
     }
 
-    pub(super) fn begin_call(self: &Arc<Self>, limits: &Limits) -> Result<CallPermit, Refusal> {
-        let (others, permit) = (self.calls.fetch_add(1, Relaxed), CallPermit(self.clone()));
-        limits.check_calls(others).map(|()| permit)
-    }
-
-    /// A task's handler counts, but has a limit of its own.
-    pub(super) fn begin_task(self: &Arc<Self>) -> CallPermit {
-        self.calls.fetch_add(1, Relaxed);
-        CallPermit(self.clone())
+    /// Counts a handler, and the `bytes` of its request.
+    pub(super) fn begin_call(self: &Arc<Self>, limits: &Limits, bytes: usize) -> Result<CallPermit, Refusal> {
+        let (others, mut permit) = (self.calls.fetch_add(1, Relaxed), CallPermit(self.charge()));
+        limits.check_calls(others)?;
+        if bytes >= COUNTED_FROM {
+            limits.check_body(bytes, self.bytes())?;
+            permit.0.set(bytes);
+        }
+        Ok(permit)
     }
 
     pub(super) fn charge(self: &Arc<Self>) -> Charge {
@@ -52,11 +52,11 @@ impl Budget {
 
 /// One running handler.
 #[derive(Debug)]
-pub(super) struct CallPermit(Arc<Budget>);
+pub(super) struct CallPermit(Charge);
 
 impl Drop for CallPermit {
     fn drop(&mut self) {
-        self.0.calls.fetch_sub(1, Relaxed);
+        self.0.budget.calls.fetch_sub(1, Relaxed);
     }
 }
 

@@ -19,8 +19,8 @@ use super::mailbox::Mailbox;
 use super::{Context, Reply, Request, Server};
 use crate::trace::Recorded;
 
-/// After spawning this many handlers, a driver lets them run before it reads on.
-const SPAWNS_PER_TURN: u32 = 64;
+/// After this many spawned handlers or rounds of mail, a driver lets other work have a turn.
+const STEPS_PER_TURN: u32 = 64;
 
 pub(super) type Inbox = Arc<Mailbox<Mail>>;
 /// The head of the HTTP request that caused an event.
@@ -64,7 +64,7 @@ pub(super) struct Driver {
     placement: Placement,
     local: Option<Box<Work>>,
     spawned: HashMap<DispatchId, Spawned>,
-    spawns: u32,
+    steps: u32,
     timer: Option<(Instant, Pin<Box<Sleep>>)>,
     held: Option<Charge>,
     closed: bool,
@@ -83,7 +83,7 @@ impl Driver {
             placement,
             local: None,
             spawned: HashMap::new(),
-            spawns: 0,
+            steps: 0,
             timer: None,
             held: None,
             closed: false,
@@ -117,8 +117,8 @@ impl Driver {
     /// The next action that is IO, or `None` once the connection has closed.
     pub(super) fn poll_io(&mut self, task: &mut task::Context<'_>) -> Poll<Option<Action>> {
         while !self.closed {
-            if self.spawns >= SPAWNS_PER_TURN {
-                self.spawns = 0;
+            if self.steps >= STEPS_PER_TURN {
+                self.steps = 0;
                 task.waker().wake_by_ref();
                 return Poll::Pending;
             }
@@ -156,6 +156,7 @@ impl Driver {
         if let Poll::Ready(Some(mail)) = self.inbox.poll_take(task) {
             self.deliver(mail);
             self.take_mail();
+            self.steps += 1;
             return Poll::Ready(());
         }
         self.rest();
@@ -167,9 +168,8 @@ impl Driver {
     /// Takes all the mail that waits, so that its output is written together. Mail with an origin
     /// ends the run, because its actions must be told from those of the next.
     fn take_mail(&mut self) {
-        while self.origin.is_none()
-            && let Some(mail) = self.inbox.take()
-        {
+        for _ in 0..self.inbox.len() {
+            let Some(mail) = self.origin.is_none().then(|| self.inbox.take()).flatten() else { return };
             self.deliver(mail);
         }
     }
@@ -200,7 +200,9 @@ impl Driver {
 
     fn dispatch(&mut self, request: Request, task: &mut task::Context<'_>) {
         let dispatch = request.dispatch();
-        let mut work = match self.server.0.budget.begin_call(&self.server.0.config.limits) {
+        // The body of an HTTP request has been counted already.
+        let uncounted = if self.origin.is_none() { request.params().as_bytes().len() } else { 0 };
+        let mut work = match self.server.0.budget.begin_call(&self.server.0.config.limits, uncounted) {
             Ok(permit) => Work::new(self.context(request), permit),
             Err(refusal) => return self.handle(Event::reply(dispatch, refusal.into())),
         };
@@ -212,7 +214,7 @@ impl Driver {
             self.local = Some(Box::new(work));
         } else {
             self.spawned.insert(dispatch, work.spawn());
-            self.spawns += 1;
+            self.steps += 1;
         }
     }
 
@@ -248,7 +250,7 @@ impl Driver {
 
     /// Settles the accounts before a wait that may be long.
     fn rest(&mut self) {
-        self.spawns = 0;
+        self.steps = 0;
         let stats = self.machine.stats();
         if stats.buffered_bytes > 0 || self.held.is_some() {
             self.held

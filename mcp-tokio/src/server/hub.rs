@@ -1,6 +1,7 @@
 //! Drives the core's hub: under a lock, by whoever has an event for it.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use mcp_proto::Instant;
@@ -20,6 +21,8 @@ use crate::trace::{Clock, Recorded, Recorder};
 pub(super) struct SharedHub {
     state: Mutex<State>,
     clock: Clock,
+    /// Outside the lock, because every HTTP request reads it.
+    stopping: AtomicBool,
     /// Signalled when shutdown begins, and after that by every event.
     winding_down: Notify,
 }
@@ -29,7 +32,6 @@ struct State {
     hub: Recorded<Hub>,
     inboxes: HashMap<ConnectionId, Inbox>,
     linked: u64,
-    stopping: bool,
     timer: Option<(Instant, Task)>,
     engines: Engines,
     /// Where to run the timer and the engines. A change may be published from any thread.
@@ -64,13 +66,12 @@ impl SharedHub {
             hub,
             inboxes: HashMap::new(),
             linked: 0,
-            stopping: false,
             timer: None,
             runtime: engines.runtime(),
             engines,
         };
         let shared =
-            Arc::new(Self { state: Mutex::new(state), clock, winding_down: Notify::new() });
+            Arc::new(Self { state: Mutex::new(state), clock, stopping: AtomicBool::new(false), winding_down: Notify::new() });
         let mut state = shared.lock();
         if let Some(event) = state.engines.start(Arc::downgrade(&shared)) {
             shared.drive(&mut state, event);
@@ -86,7 +87,7 @@ impl SharedHub {
     /// Gives a connection its id. The hub's messages for it, and the shutdown, go to `inbox`.
     pub(super) fn link(self: &Arc<Self>, inbox: Inbox) -> Link {
         let mut state = self.lock();
-        if state.stopping {
+        if self.is_stopping() {
             inbox.post(Mail::Event(Event::shutdown()));
         }
         state.runtime = Some(Handle::current());
@@ -112,7 +113,7 @@ impl SharedHub {
     pub(super) async fn shutdown(self: &Arc<Self>) {
         {
             let mut state = self.lock();
-            state.stopping = true;
+            self.stopping.store(true, Relaxed);
             self.drive(&mut state, HubEvent::shutdown());
             for inbox in state.inboxes.values() {
                 inbox.post(Mail::Event(Event::shutdown()));
@@ -122,7 +123,11 @@ impl SharedHub {
     }
 
     pub(super) async fn stopping(&self) {
-        self.until(|state| state.stopping).await;
+        self.until(|_| self.is_stopping()).await;
+    }
+
+    pub(super) fn is_stopping(&self) -> bool {
+        self.stopping.load(Relaxed)
     }
 
     pub(super) fn stats(&self) -> (usize, HubStats) {
@@ -130,7 +135,7 @@ impl SharedHub {
         (state.inboxes.len(), state.hub.stats())
     }
 
-    async fn until(&self, holds: fn(&State) -> bool) {
+    async fn until(&self, holds: impl Fn(&State) -> bool) {
         loop {
             let changed = self.winding_down.notified();
             if holds(&self.lock()) {
@@ -153,7 +158,7 @@ impl SharedHub {
                 state.engines.perform(action, runtime, Arc::downgrade(self));
             }
         }
-        if state.stopping {
+        if self.is_stopping() {
             self.winding_down.notify_waiters();
         }
 

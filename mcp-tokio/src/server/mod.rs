@@ -39,7 +39,7 @@ pub use self::router::{
 };
 use self::tasks::SharedTasks;
 pub use self::tasks::{MemoryTaskStore, StoredTask, TaskConfig, TaskStats, TaskStore};
-use crate::trace::{Clock, Recorder};
+use crate::trace::{self, Clock, Recorder};
 
 type Resolver = Box<dyn Fn(&Context) -> Option<Principal> + Send + Sync>;
 type NotificationHandler = Box<dyn Fn(Notification, Option<Principal>) + Send + Sync>;
@@ -91,9 +91,10 @@ impl Server {
     /// Stops the server, and returns when its streams and sessions have closed.
     ///
     /// Subscriptions end first. Requests and tasks that are running get [`Timeouts::grace`] to finish.
+    /// A modern HTTP call lives in its request's future, so the HTTP server is what waits for it.
     pub async fn shutdown(&self) {
         tokio::join!(self.0.hub.shutdown(), self.0.tasks.shutdown());
-        self.flush_trace().await;
+        trace::flush(self.0.recorder.as_ref()).await;
     }
 
     /// Returns once [`shutdown`](Self::shutdown) has begun, so that a listener can stop accepting.
@@ -115,14 +116,6 @@ impl Server {
             connections,
             hub,
             tasks: self.0.tasks.stats(),
-        }
-    }
-
-    async fn flush_trace(&self) {
-        if let Some(recorder) = &self.0.recorder
-            && let Err(error) = recorder.flush().await
-        {
-            tracing::warn!(%error, "the trace could not be written");
         }
     }
 }

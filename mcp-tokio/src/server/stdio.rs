@@ -26,12 +26,23 @@ pub(super) fn output() -> io::Result<Pin<Box<dyn AsyncWrite + Send>>> {
     Ok(Box::pin(tokio::io::stdout()))
 }
 
+/// Other processes may share the streams, and expect them to block once we are done.
+#[cfg(unix)]
+pub(super) struct BlockAgain;
+
+#[cfg(unix)]
+impl Drop for BlockAgain {
+    fn drop(&mut self) {
+        _ = (unix::block(io::stdin()), unix::block(io::stdout()));
+    }
+}
+
 #[cfg(unix)]
 mod unix {
     use std::fs::File;
     use std::io;
     use std::os::fd::{AsFd, OwnedFd};
-    use std::os::unix::fs::FileTypeExt;
+    use std::os::unix::fs::{FileTypeExt, MetadataExt};
 
     use tokio::net::UnixStream;
     pub(super) use tokio::net::unix::pipe;
@@ -40,18 +51,31 @@ mod unix {
         Pipe(OwnedFd),
         /// Node gives its children socket pairs.
         Socket(UnixStream),
-        /// A file or a terminal.
+        /// A file, a terminal, or the stream that standard error goes to, which must block.
         Other,
     }
 
     pub(super) fn classify(stream: impl AsFd) -> io::Result<Kind> {
-        let file = File::from(stream.as_fd().try_clone_to_owned()?);
-        let kind = file.metadata()?.file_type();
+        let file = duplicate(stream)?;
+        let (ours, stderr) = (file.metadata()?, duplicate(io::stderr())?.metadata()?);
+        let kind = ours.file_type();
+        if (ours.dev(), ours.ino()) == (stderr.dev(), stderr.ino()) {
+            return Ok(Kind::Other);
+        }
         if kind.is_socket() {
             let socket = std::os::unix::net::UnixStream::from(OwnedFd::from(file));
             socket.set_nonblocking(true)?;
             return UnixStream::from_std(socket).map(Kind::Socket);
         }
         Ok(if kind.is_fifo() { Kind::Pipe(file.into()) } else { Kind::Other })
+    }
+
+    /// std has this call only on sockets, but it works on any descriptor.
+    pub(super) fn block(stream: impl AsFd) -> io::Result<()> {
+        std::os::unix::net::UnixStream::from(OwnedFd::from(duplicate(stream)?)).set_nonblocking(false)
+    }
+
+    fn duplicate(stream: impl AsFd) -> io::Result<File> {
+        stream.as_fd().try_clone_to_owned().map(File::from)
     }
 }

@@ -4,6 +4,7 @@ use std::future::poll_fn;
 use std::io;
 use std::pin::{Pin, pin};
 use std::task::{self, Poll, ready};
+use std::time::Duration;
 
 use bytes::{Buf, Bytes, BytesMut};
 use mcp_proto::server::{Action, Event};
@@ -12,6 +13,8 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use super::driver::{Driver, Placement};
 use super::{Principal, Server, stdio};
 
+/// Time for the answers that the core gives at the end of the grace period to get out.
+const LAST_WRITE: Duration = Duration::from_millis(250);
 const READ_BUFFER: usize = 64 << 10;
 const LEAST_READ: usize = 8 << 10;
 
@@ -20,6 +23,8 @@ impl Server {
     ///
     /// Nothing else in the process may use either of them. Log to standard error.
     pub async fn serve_stdio(&self) -> io::Result<()> {
+        #[cfg(unix)]
+        let _restore = stdio::BlockAgain;
         self.serve_halves(stdio::input()?, stdio::output()?).await
     }
 
@@ -59,9 +64,12 @@ impl Server {
             failure: None,
         };
         poll_fn(|task| pipe.poll(task)).await;
+        if pipe.writing.is_some() {
+            _ = tokio::time::timeout(LAST_WRITE, poll_fn(|task| pipe.poll_write(task))).await;
+        }
         let failure = pipe.failure.take();
         drop(pipe);
-        self.flush_trace().await;
+        crate::trace::flush(self.0.recorder.as_ref()).await;
         // A client that leaves without reading its replies has not made the server fail.
         let left = [io::ErrorKind::BrokenPipe, io::ErrorKind::ConnectionReset];
         failure.filter(|error| !left.contains(&error.kind())).map_or(Ok(()), Err)

@@ -9,6 +9,12 @@ use mcp_proto::{Instant, Machine};
 #[derive(Clone, Debug)]
 pub struct Recorder(Infallible);
 
+impl Recorder {
+    pub(super) async fn flush(&self) -> std::io::Result<()> {
+        match self.0 {}
+    }
+}
+
 #[derive(Debug)]
 pub(super) struct Tape<M>(Infallible, PhantomData<M>);
 

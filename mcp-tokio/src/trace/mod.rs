@@ -21,3 +21,12 @@ pub use recorded::Recorded;
 pub use recorder::Recorder;
 #[cfg(feature = "trace")]
 use recorder::Tape;
+
+/// Writes out what has been recorded so far, if anything is.
+pub(crate) async fn flush(recorder: Option<&Recorder>) {
+    if let Some(recorder) = recorder
+        && let Err(error) = recorder.flush().await
+    {
+        tracing::warn!(%error, "the trace is incomplete");
+    }
+}

@@ -58,6 +58,9 @@ impl Server {
             }
         };
         let mut driver = Box::new(Driver::new(self.clone(), placement));
+        if self.0.hub.is_stopping() {
+            driver.handle(Event::shutdown());
+        }
         driver.handle_from(origin, Event::request(FIRST_EXCHANGE, request));
         serve_first(driver).await
     }

@@ -143,6 +143,7 @@ async fn shutdown_lets_calls_of_both_eras_finish_and_leaves_nothing() {
         assert!(!call.await.unwrap().unwrap().failed());
     }
     serving.await.unwrap().unwrap();
+    assert_eq!(server.handle_http(echo(1)).await.status(), 503);
     assert_eq!(server.stats(), Stats::default());
 }
 

@@ -123,6 +123,33 @@ async fn the_limit_on_handlers_spans_connections() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn large_requests_on_a_stream_count_against_the_servers_memory() {
+    let server = fixture::server().configure(|config| config.limits.max_server_bytes = 150_000);
+    let mut peer = Peer::new(&server.build().unwrap(), None);
+    for id in [1, 2] {
+        peer.send(call(id, "sleep", json!({"ms": 1000, "padding": "x".repeat(100_000)}))).await;
+    }
+    assert!(peer.next().await["error"]["message"].as_str().unwrap().contains("max_server_bytes"));
+    assert_eq!(peer.next().await["id"], 1);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_handler_that_never_stops_talking_can_be_cancelled() {
+    let chatter = |cx: Context| async move {
+        for _ in 0..u64::MAX {
+            cx.release_stream(Duration::ZERO);
+            tokio::task::yield_now().await;
+        }
+    };
+    let server = fixture::server().tool("chatter", "", chatter).build().unwrap();
+    let mut peer = Peer::new(&server, None);
+    peer.send(call(1, "chatter", json!({}))).await;
+    eventually(|| server.stats().calls == 1).await;
+    peer.send(json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}})).await;
+    eventually(|| server.stats().calls == 0).await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn shutdown_ends_subscriptions_first_and_waits_out_the_grace_period() {
     let server = fixture::server().build().unwrap();
     let mut peer = Peer::new(&server, None);
