@@ -1,6 +1,7 @@
 //! Model Context Protocol clients and servers for tokio.
 
 pub mod client;
+mod panics;
 #[cfg(feature = "redis")]
 pub mod redis;
 pub mod server;

@@ -9,9 +9,10 @@ use bytes::Bytes;
 #[cfg(feature = "trace")]
 use serde::{Deserialize, Serialize};
 
+use super::event::EventKind;
 use super::{
-    Action, Config, Connection, ConnectionId, Event, EventKind, ExchangeId, HttpResponse, Hub,
-    HubAction, HubEvent, Principal, Route,
+    Action, Config, Connection, ConnectionId, Event, ExchangeId, HttpResponse, Hub, HubAction,
+    HubEvent, Principal, Route,
 };
 use crate::Instant;
 use crate::model::Change;

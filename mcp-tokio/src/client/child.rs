@@ -12,8 +12,8 @@ use tokio::process::Command;
 use tokio::time::{Sleep, sleep};
 
 use super::BoxFuture;
-use super::handlers::shielded;
 use super::pipe::{Reader, Writer};
+use crate::panics::guarded;
 
 const STDERR_BUFFER_SIZE: usize = 8 << 10;
 
@@ -94,7 +94,7 @@ impl Child {
         match self.stderr.as_mut().map(|stderr| stderr.poll_chunk(cx)) {
             Some(Poll::Ready(Ok(bytes))) if !bytes.is_empty() => {
                 match &self.on_stderr {
-                    Some(handler) => shielded(|| handler(&bytes)),
+                    Some(handler) => _ = guarded(|| handler(&bytes)),
                     None => tracing::debug!(stderr = ?String::from_utf8_lossy(&bytes)),
                 }
                 events.push(Event::stderr(pipe, bytes));

@@ -19,8 +19,9 @@ use tokio::time::{Sleep, sleep_until};
 use tracing::{Instrument, Span};
 
 use super::Link;
-use super::handlers::{Answer, Extras, Handlers, shielded, unless_panicked};
+use super::handlers::{Answer, Extras, Handlers};
 use super::store::{self, Store};
+use crate::panics::{guarded, unless_panicked};
 use crate::trace::{Clock, Recorded};
 
 /// How many commands are taken in before the link gets its turn.
@@ -257,7 +258,7 @@ impl Driver {
     /// Handlers run here and now, so each has returned before any later result is handed over.
     fn announce(&mut self, notice: Notice) {
         for handler in &mut self.handlers.notices {
-            shielded(|| handler(&notice));
+            guarded(|| handler(&notice));
         }
         match notice {
             Notice::Connected(peer) => {
@@ -284,7 +285,7 @@ impl Driver {
                     });
                 }
                 for handler in &mut self.handlers.notifications {
-                    shielded(|| handler(&method, &params));
+                    guarded(|| handler(&method, &params));
                 }
             }
             Notice::InputWithdrawn(input) => {
@@ -300,7 +301,7 @@ impl Driver {
 
     fn with_extras(&mut self, call: CallId, run: impl FnOnce(&mut Extras) -> Option<()>) {
         if let Some(Waiter { extras: Some(extras), span, .. }) = self.waiters.get_mut(&call) {
-            span.in_scope(|| shielded(|| _ = run(extras)));
+            span.in_scope(|| guarded(|| _ = run(extras)));
         }
     }
 

@@ -1,11 +1,7 @@
-//! The application's handlers, with their types erased and their panics contained.
+//! The application's handlers, with their types erased.
 
 use std::collections::BTreeMap;
-use std::future::poll_fn;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::pin::pin;
 use std::sync::Arc;
-use std::task::Poll;
 
 use http::HeaderMap;
 use mcp_proto::client::Notice;
@@ -73,19 +69,4 @@ pub(super) fn typed_params<T: DeserializeOwned>(
         Ok(params) => handler(params),
         Err(error) => tracing::warn!(%error, "skipped a malformed notification"),
     })
-}
-
-/// Runs the application's code. The panic hook has reported a panic, and the client goes on.
-pub(super) fn shielded(handler: impl FnOnce()) {
-    let _ = catch_unwind(AssertUnwindSafe(handler));
-}
-
-/// Runs the application's future, and gives `None` if it panics.
-pub(crate) async fn unless_panicked<T>(future: impl Future<Output = T>) -> Option<T> {
-    let mut future = pin!(future);
-    poll_fn(|cx| match catch_unwind(AssertUnwindSafe(|| future.as_mut().poll(cx))) {
-        Ok(poll) => poll.map(Some),
-        Err(_) => Poll::Ready(None),
-    })
-    .await
 }

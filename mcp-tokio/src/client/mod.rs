@@ -21,7 +21,6 @@ mod validate;
 pub use builder::Builder;
 pub use call::{Call, Started};
 pub use handle::Client;
-pub(crate) use handlers::unless_panicked;
 pub use mcp_proto::client::{
     Backoff, CacheConfig, CacheMode, Config, Era, Error, ErrorKind, Fault, Limits, Notice, Peer,
     Reply, Stats, StoreConfig, Timeouts, Update,

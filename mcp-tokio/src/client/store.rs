@@ -7,8 +7,8 @@ use bytes::Bytes;
 use mcp_proto::client::{Event, StoreAnswer, StoreId, StoreOperation, StoreOutcome, StoreRequest};
 use tokio::time::timeout;
 
-use super::handlers::unless_panicked;
 use super::{BoxError, BoxFuture};
+use crate::panics::unless_panicked;
 
 /// An operation that hangs would hold up every later one on its key.
 const OPERATION_TIMEOUT: Duration = Duration::from_secs(10);

@@ -25,7 +25,11 @@ impl Budget {
     }
 
     /// Counts a handler, and the `bytes` of its request.
-    pub(super) fn begin_call(self: &Arc<Self>, limits: &Limits, bytes: usize) -> Result<CallPermit, Refusal> {
+    pub(super) fn begin_call(
+        self: &Arc<Self>,
+        limits: &Limits,
+        bytes: usize,
+    ) -> Result<CallPermit, Refusal> {
         let (others, mut permit) = (self.calls.fetch_add(1, Relaxed), CallPermit(self.charge()));
         limits.check_calls(others)?;
         if bytes >= COUNTED_FROM {
@@ -33,6 +37,12 @@ impl Budget {
             permit.0.set(bytes);
         }
         Ok(permit)
+    }
+
+    /// A task's handler counts, but has a limit of its own.
+    pub(super) fn begin_task(self: &Arc<Self>) -> CallPermit {
+        self.calls.fetch_add(1, Relaxed);
+        CallPermit(self.charge())
     }
 
     pub(super) fn charge(self: &Arc<Self>) -> Charge {

@@ -12,11 +12,12 @@ use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::time::Sleep;
 
 use super::budget::Charge;
-use super::handler::{Spawned, Work, guarded};
+use super::handler::{Spawned, Work};
 use super::http::Responder;
 use super::hub::Link;
 use super::mailbox::Mailbox;
 use super::{Context, Reply, Request, Server};
+use crate::panics::guarded;
 use crate::trace::Recorded;
 
 /// After this many spawned handlers or rounds of mail, a driver lets other work have a turn.
@@ -169,7 +170,9 @@ impl Driver {
     /// ends the run, because its actions must be told from those of the next.
     fn take_mail(&mut self) {
         for _ in 0..self.inbox.len() {
-            let Some(mail) = self.origin.is_none().then(|| self.inbox.take()).flatten() else { return };
+            let Some(mail) = self.origin.is_none().then(|| self.inbox.take()).flatten() else {
+                return;
+            };
             self.deliver(mail);
         }
     }
@@ -202,10 +205,11 @@ impl Driver {
         let dispatch = request.dispatch();
         // The body of an HTTP request has been counted already.
         let uncounted = if self.origin.is_none() { request.params().as_bytes().len() } else { 0 };
-        let mut work = match self.server.0.budget.begin_call(&self.server.0.config.limits, uncounted) {
-            Ok(permit) => Work::new(self.context(request), permit),
-            Err(refusal) => return self.handle(Event::reply(dispatch, refusal.into())),
-        };
+        let mut work =
+            match self.server.0.budget.begin_call(&self.server.0.config.limits, uncounted) {
+                Ok(permit) => Work::new(self.context(request), permit),
+                Err(refusal) => return self.handle(Event::reply(dispatch, refusal.into())),
+            };
         if self.placement != Placement::Tasks
             && let Poll::Ready(reply) = work.poll(task)
         {

@@ -1,6 +1,5 @@
 //! Runs the user's code, which may panic, and stops it when its request is cancelled.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::task::{self, Poll};
 
@@ -9,6 +8,7 @@ use tracing::Span;
 
 use super::budget::CallPermit;
 use super::{Context, Reply};
+use crate::panics::guarded;
 
 /// A future that a [`Handler`] returns.
 pub type BoxFuture<T> = Pin<Box<dyn Future<Output = T> + Send>>;
@@ -30,11 +30,6 @@ where
     fn call(&self, cx: Context) -> BoxFuture<Reply> {
         Box::pin(self(cx))
     }
-}
-
-/// Calls the user's code, and gives `None` if it panics.
-pub(super) fn guarded<T>(code: impl FnOnce() -> T) -> Option<T> {
-    catch_unwind(AssertUnwindSafe(code)).ok()
 }
 
 /// One run of the handler. It starts when it is first polled, on the thread that polls it.

@@ -70,8 +70,12 @@ impl SharedHub {
             runtime: engines.runtime(),
             engines,
         };
-        let shared =
-            Arc::new(Self { state: Mutex::new(state), clock, stopping: AtomicBool::new(false), winding_down: Notify::new() });
+        let shared = Arc::new(Self {
+            state: Mutex::new(state),
+            clock,
+            stopping: AtomicBool::new(false),
+            winding_down: Notify::new(),
+        });
         let mut state = shared.lock();
         if let Some(event) = state.engines.start(Arc::downgrade(&shared)) {
             shared.drive(&mut state, event);

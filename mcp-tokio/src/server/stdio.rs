@@ -72,7 +72,8 @@ mod unix {
 
     /// std has this call only on sockets, but it works on any descriptor.
     pub(super) fn block(stream: impl AsFd) -> io::Result<()> {
-        std::os::unix::net::UnixStream::from(OwnedFd::from(duplicate(stream)?)).set_nonblocking(false)
+        std::os::unix::net::UnixStream::from(OwnedFd::from(duplicate(stream)?))
+            .set_nonblocking(false)
     }
 
     fn duplicate(stream: impl AsFd) -> io::Result<File> {

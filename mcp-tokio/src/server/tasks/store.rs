@@ -7,7 +7,8 @@ use bytes::Bytes;
 use mcp_proto::server::{StoredTask, TaskOperation, TaskOutcome};
 use tokio::time::timeout;
 
-use crate::client::{BoxError, unless_panicked};
+use crate::client::BoxError;
+use crate::panics::unless_panicked;
 use crate::server::BoxFuture;
 
 /// Well within a lease, so that an operation that hangs can be tried again.

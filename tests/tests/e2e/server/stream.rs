@@ -145,7 +145,10 @@ async fn a_handler_that_never_stops_talking_can_be_cancelled() {
     let mut peer = Peer::new(&server, None);
     peer.send(call(1, "chatter", json!({}))).await;
     eventually(|| server.stats().calls == 1).await;
-    peer.send(json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}})).await;
+    peer.send(
+        json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}}),
+    )
+    .await;
     eventually(|| server.stats().calls == 0).await;
 }
 
