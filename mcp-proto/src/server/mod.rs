@@ -45,6 +45,8 @@ pub use tasks::{
 };
 
 #[cfg(feature = "sim")]
+pub(crate) use tasks::table::Table as TaskTable;
+#[cfg(feature = "sim")]
 pub(crate) use {
     event::EventKind,
     hub::{Answer, HubEventKind, Question},

@@ -122,6 +122,13 @@ impl Request {
         self
     }
 
+    /// The same request from another principal, for tests and the simulator.
+    #[cfg(any(test, feature = "sim"))]
+    pub(crate) fn with_principal(mut self, principal: Option<Principal>) -> Self {
+        Arc::make_mut(&mut self.0).principal = principal;
+        self
+    }
+
     fn declared<T: serde::de::DeserializeOwned>(
         &self,
         key: &str,

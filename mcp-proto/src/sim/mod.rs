@@ -3,7 +3,7 @@
 //! [`Sim`] joins clients and a server by a network that delays, splits, cuts and stalls. Nothing
 //! in it happens by itself: each thing that could happen next is a [`Step`], which a test chooses,
 //! enumerates, or leaves to a seed. [`CheckedClient`] and [`CheckedServer`] are its two halves, for
-//! tests that play the other side themselves.
+//! tests that play the other side themselves. [`TaskSim`] has replicas that share a store of tasks.
 //!
 //! The invariants are judged from what goes into the machines and what comes out of them. They
 //! share no bookkeeping with the machines, so a fault there cannot hide itself.
@@ -36,11 +36,13 @@ mod invariants;
 mod messages;
 mod server;
 mod tape;
+mod tasks;
 mod violation;
 mod world;
 
 pub use client::CheckedClient;
 pub use server::{CheckedServer, Mail};
 pub use tape::Tape;
+pub use tasks::TaskSim;
 pub use violation::Violation;
 pub use world::{ClientId, Link, Sim, Step};

@@ -34,7 +34,7 @@ impl StoredTask {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "trace", derive(Serialize, Deserialize))]
 pub struct TaskStoreId {
-    pub(super) ticket: TaskTicket,
+    pub(crate) ticket: TaskTicket,
     pub(super) serial: u64,
 }
 

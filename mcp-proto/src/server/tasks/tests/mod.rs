@@ -150,8 +150,8 @@ impl Rig {
         self.now = end;
     }
 
-    fn send(&mut self, at: usize, mut request: Request) -> TaskTicket {
-        Arc::make_mut(&mut request.0).principal = self.principal.map(Into::into);
+    fn send(&mut self, at: usize, request: Request) -> TaskTicket {
+        let request = request.with_principal(self.principal.map(Into::into));
         self.tickets += 1;
         let (ticket, random) = (TaskTicket(self.tickets.into()), [self.tickets; 16]);
         let event = match request.method() {
