@@ -27,6 +27,9 @@ pub struct Config {
     /// Whether legacy HTTP clients get sessions. Without them any replica can serve any request,
     /// but those clients hear of no changes, give no input, and cannot cancel or resume.
     pub sessions: bool,
+    /// Whether `subscriptions/listen` and `resources/subscribe` are first dispatched, so that the
+    /// application can check them. An error refuses one. A result is the params to go on with.
+    pub screen_subscriptions: bool,
     /// The values of `Host` that are served; by default loopback. An entry with no port allows
     /// every port, and `*` allows everything.
     pub allowed_hosts: Vec<String>,
@@ -52,6 +55,7 @@ impl Config {
             instructions: None,
             versions: ProtocolVersion::ALL.into(),
             sessions: true,
+            screen_subscriptions: false,
             allowed_hosts: LOOPBACK.map(String::from).into(),
             allowed_origins: LOOPBACK.map(String::from).into(),
             limits: Limits::default(),

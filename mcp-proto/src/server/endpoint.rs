@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::event::EventKind;
 use super::{
     Action, Config, Connection, ConnectionId, Event, ExchangeId, HttpResponse, Hub, HubAction,
-    HubEvent, Principal, Route,
+    HubEvent, Principal, Refusal, Route,
 };
 use crate::Instant;
 use crate::model::Change;
@@ -24,6 +24,9 @@ use crate::wire::{RequestHead, SessionId};
 ///
 /// Each action comes with the connection that it is from, which the answering event must name. A
 /// replica, which talks to a bus or a lease store, drives its hub itself.
+///
+/// The two limits that span a server count what only its driver sees, so the driver applies them:
+/// see [`Limits::check_calls`](super::Limits::check_calls) and its neighbour.
 #[derive(Clone, Debug)]
 pub struct Endpoint {
     config: Arc<Config>,
@@ -235,6 +238,9 @@ impl Endpoint {
         let Arrival { head, body, principal, fresh } = arrival;
         let request = match self.config.route(self.config.check(head)?, body, principal) {
             Route::Refuse(response) => return Err(response),
+            Route::Serve(_) | Route::Open(_) if self.shutting_down => {
+                return Err(Refusal::ShuttingDown.into());
+            }
             Route::Serve(request) => request,
             Route::Open(session) => session.with_id(fresh),
             Route::Forward(session, request) => {

@@ -87,3 +87,8 @@ pub(crate) fn is_cacheable(method: &str) -> bool {
             | RESOURCES_READ
     )
 }
+
+/// Whether a method makes its sender hear of changes.
+pub(crate) fn subscribes(method: &str) -> bool {
+    matches!(method, LISTEN | RESOURCES_SUBSCRIBE)
+}

@@ -111,7 +111,7 @@ impl ServerBuilder {
         if config.limits.max_subscriptions_per_principal.is_some() && resolver.is_none() {
             return Err(BuildError::NoResolver);
         }
-        let live = routing.finish(&mut config.capabilities)?;
+        let live = routing.finish(&mut config)?;
         engines.declare(&mut config.replica);
         let (config, clock) = (Arc::new(config), Clock::new());
         let hub = SharedHub::new(config.clone(), engines, recorder.as_ref(), clock);

@@ -81,6 +81,10 @@ impl<T> Catalog<T> {
             method::COMPLETE if offers(Kind::Prompt) || offers(Kind::Template) => {
                 lookup.completion()
             }
+            // These come only to be screened, and the catalog has no objection.
+            other if method::subscribes(other) => {
+                Ok(Routed::Reply(Reply::complete(request.params().clone())))
+            }
             other => Ok(Routed::Unmatched(not_served(other))),
         };
         outcome.unwrap_or_else(|error| Routed::Reply(Reply::error(error)))

@@ -120,10 +120,13 @@ impl Connection {
     }
 
     pub(super) fn on_reply(&mut self, dispatch: DispatchId, reply: Reply) {
-        let Some((_, running)) = self.running(dispatch) else { return };
+        let Some((lane, running)) = self.running(dispatch) else { return };
         let request = running.request.clone();
         let asks = reply.is_input_required();
         let outcome = match reply.into_result() {
+            Ok(params) if method::subscribes(request.method()) => {
+                self.on_screened(lane, &request.clone().with_params(params)).err().map(Err)
+            }
             Ok(needs) if asks => self.on_input_required(&request, needs).transpose(),
             outcome => Some(outcome),
         };

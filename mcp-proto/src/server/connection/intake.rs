@@ -301,7 +301,7 @@ impl Connection {
     fn start_modern(&mut self, lane: Lane, request: &Request) -> Result<(), RpcError> {
         match request.method() {
             method::DISCOVER => self.discover(lane, request),
-            method::LISTEN => self.listen(lane, request)?,
+            method::LISTEN if !self.config.screen_subscriptions => self.listen(lane, request)?,
             method::INITIALIZE
             | method::PING
             | method::SET_LEVEL
@@ -328,9 +328,10 @@ impl Connection {
             method::INITIALIZE => self.initialize(lane, request, opens)?,
             method::PING => self.answer(lane, request, Ok(Object::new())),
             method::SET_LEVEL => self.set_level(lane, request)?,
-            method::RESOURCES_SUBSCRIBE | method::RESOURCES_UNSUBSCRIBE => {
-                self.subscribe(lane, request)?
+            method::RESOURCES_SUBSCRIBE if !self.config.screen_subscriptions => {
+                self.subscribe(lane, request)?;
             }
+            method::RESOURCES_UNSUBSCRIBE => self.subscribe(lane, request)?,
             method::DISCOVER | method::LISTEN => {
                 return Err(RpcError::method_not_found(request.method()));
             }

@@ -34,6 +34,15 @@ impl Connection {
         Ok(())
     }
 
+    /// The application has let a subscription through. Its call goes on under the same key.
+    pub(super) fn on_screened(&mut self, lane: Lane, request: &Request) -> Result<(), RpcError> {
+        if request.version().is_modern() {
+            self.listen(lane, request)
+        } else {
+            self.subscribe(lane, request)
+        }
+    }
+
     pub(super) fn on_resolved(&mut self, dispatch: DispatchId, principal: Option<Principal>) {
         let Some(call) = self.calls.get_mut(&dispatch.call) else { return };
         let Work::Principal { honored } = &mut call.work else { return };

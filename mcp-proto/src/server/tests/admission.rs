@@ -198,3 +198,39 @@ fn a_listen_with_a_long_id_is_refused() {
     assert_eq!(rig.brief(fits), ["subscriptions/acknowledged @\"abc\""]);
     assert_eq!(rig.brief(long), ["\"abcd\" -32600"]);
 }
+
+#[test]
+fn the_application_can_narrow_or_refuse_a_subscription_in_both_eras() {
+    let mut rig = Rig::with(|config| config.screen_subscriptions = true);
+    let pipe = rig.legacy_pipe(LEGACY);
+    for id in [1, 2, 3] {
+        rig.send(pipe, listen(id, json!({"resourceSubscriptions": ["a:/"]})));
+        rig.send(pipe, legacy(id + 10, method::RESOURCES_SUBSCRIBE, json!({"uri": "a:/"})));
+    }
+    assert_eq!((rig.messages(pipe).len(), rig.hub.stats().topics), (0, 2));
+
+    for narrowed in [
+        json!({"notifications": {"resourceSubscriptions": ["a:/mine"]}}),
+        json!({"uri": "a:/mine"}),
+    ] {
+        let job = rig.job();
+        rig.reply(&job, narrowed);
+    }
+    for job in [rig.job(), rig.job()] {
+        rig.tell(
+            job.connection,
+            Event::reply(job.request.dispatch(), RpcError::new(1, "no").into()),
+        );
+    }
+    for job in [rig.job(), rig.job()] {
+        rig.reply(&job, json!({}));
+    }
+    assert_eq!(
+        rig.brief(pipe),
+        ["subscriptions/acknowledged @1", "11 ok", "2 1", "12 1", "3 -32602", "13 -32602"]
+    );
+    rig.publish(Change::updated("a:/theirs"));
+    rig.publish(Change::updated("a:/mine"));
+    assert_eq!(rig.brief(pipe), ["resources/updated a:/mine", "resources/updated a:/mine @1"]);
+    assert_eq!(rig.connections[&pipe.connection].stats().calls, 1);
+}

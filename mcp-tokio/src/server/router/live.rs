@@ -9,7 +9,7 @@ use mcp_proto::server::{CatalogError, Definition, DefinitionKind, Reply, Seal};
 
 use super::{HandlerFn, Next, Route, Router, Table};
 use crate::server::tasks::{self, TaskUse};
-use crate::server::{BoxFuture, Context, Handler, Server, ServerBuilder};
+use crate::server::{BoxFuture, Config, Context, Handler, Server, ServerBuilder};
 
 type Fallback = Box<dyn Fn(Context) -> BoxFuture<Option<Reply>> + Send + Sync>;
 
@@ -33,11 +33,10 @@ pub(in crate::server) struct Live {
 }
 
 impl Routing {
-    /// Adds to `capabilities` what the routes offer.
-    pub(in crate::server) fn finish(
-        self,
-        capabilities: &mut ServerCapabilities,
-    ) -> Result<Live, CatalogError> {
+    /// Adds to `config` what the routes offer and need.
+    pub(in crate::server) fn finish(self, config: &mut Config) -> Result<Live, CatalogError> {
+        config.screen_subscriptions |= !self.router.0.middleware.is_empty();
+        let capabilities = &mut config.capabilities;
         Ok(Live {
             router: self.router.checked(capabilities)?.into(),
             updating: Mutex::new(()),

@@ -203,6 +203,20 @@ async fn the_resolver_names_a_streams_principal_and_its_failure_refuses() {
     }
 }
 
+#[tokio::test]
+async fn middleware_decides_who_may_subscribe() {
+    let server = fixture::server().middleware(|cx, next| async move {
+        match cx.principal() {
+            Some(_) => next.run(cx).await,
+            None => mcp_tokio::wire::RpcError::new(1, "Sign in").into(),
+        }
+    });
+    let server = server.build().unwrap();
+    assert_eq!(Peer::new(&server, None).ask(listen(1)).await["error"]["code"], 1);
+    let acknowledged = Peer::new(&server, Some("alice")).ask(listen(1)).await;
+    assert_eq!(acknowledged["params"]["notifications"], listen(1)["params"]["notifications"]);
+}
+
 #[test]
 fn a_per_principal_cap_without_a_resolver_does_not_build() {
     let builder = fixture::server()
