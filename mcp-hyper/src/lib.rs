@@ -1,4 +1,7 @@
-//! Streamable HTTP for Model Context Protocol clients and servers.
+//! Streamable HTTP for the Model Context Protocol clients and servers of `mcp-tokio`.
+//!
+//! A client connects through [`Http`]. A server is given to [`serve`], or mounted in any tower stack
+//! as an [`McpService`]. The feature `auth` adds OAuth to both.
 
 #[cfg(feature = "auth")]
 pub mod auth;

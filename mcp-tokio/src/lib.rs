@@ -1,4 +1,28 @@
-//! Model Context Protocol clients and servers for tokio.
+//! Model Context Protocol clients and servers for tokio, on stdio, child processes or any stream.
+//! `mcp-hyper` adds HTTP.
+//!
+//! ```
+//! use mcp_tokio::{Client, Server};
+//!
+//! #[derive(serde::Deserialize, schemars::JsonSchema)]
+//! struct Add {
+//!     a: i64,
+//!     b: i64,
+//! }
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let server = Server::builder("calc", "1.0")
+//!     .tool("add", "Add two numbers", |Add { a, b }| async move { (a + b).to_string() })
+//!     .build()?;
+//! let (ours, theirs) = tokio::io::duplex(4096);
+//! tokio::spawn(async move { server.serve_stream(theirs).await });
+//!
+//! let client = Client::builder("host", "1.0").connect_stream(ours).await?;
+//! let sum = client.call_tool("add", serde_json::json!({"a": 1, "b": 2})).await?;
+//! assert_eq!(sum.first_text(), Some("3"));
+//! # Ok(()) }
+//! ```
 
 pub mod client;
 mod panics;

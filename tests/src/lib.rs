@@ -26,3 +26,7 @@ mod subscriptions_page {}
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/tasks.md")]
 mod tasks_page {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+mod readme {}
