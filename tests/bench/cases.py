@@ -125,7 +125,11 @@ def idle_sessions(peer: Peer, _timing: Timing, count: int = 1000) -> Samples:
             before = settled_rss_kib(pid)
             sessions = [open_session(connection) for _ in range(count)]
             after = settled_rss_kib(pid)
-            for session in (early[-1], sessions[0], sessions[-1]):  # an evicted one would look cheap
+            for session in (
+                early[-1],
+                sessions[0],
+                sessions[-1],
+            ):  # an evicted one would look cheap
                 echo(connection, SMALL, session)
         yield {MEMORY: (after - before) / count}
 

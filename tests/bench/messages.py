@@ -63,12 +63,16 @@ def connect(port: int) -> contextlib.closing[HTTPConnection]:
     return contextlib.closing(HTTPConnection(HOST, port))
 
 
-def dial(port: int, receive_buffer: int | None = None) -> socket.socket:
-    """A connection that closes with a reset, which leaves no port in TIME_WAIT."""
+def dial(port: int, narrow: bool = False) -> socket.socket:
+    """A connection that closes with a reset, which leaves no port in TIME_WAIT.
+
+    The kernel buffers little for a narrow one, so the server soon notices that it is not read.
+    """
     stream = socket.socket()
     stream.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-    if receive_buffer:
-        stream.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, receive_buffer)
+    if narrow:
+        stream.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+        stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 1024)
     stream.connect((HOST, port))
     return stream
 
@@ -92,6 +96,10 @@ def echo(connection: HTTPConnection, text: str, session: Headers | None = None) 
     """Makes one call, in a session if one is given, and checks its result."""
     headers = session or modern_headers("tools/call", "echo")
     check_text(post(connection, headers, call("echo", {"text": text}, 1, not session))[1], text)
+
+
+def use_tool(connection: HTTPConnection, name: str, arguments: Object) -> Object:
+    return post(connection, modern_headers("tools/call", name), call(name, arguments))[1]
 
 
 def open_session(connection: HTTPConnection) -> Headers:

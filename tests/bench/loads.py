@@ -1,0 +1,65 @@
+#!/usr/bin/env python3
+"""Puts one load on a fixture server that it starts on loopback, and gives a verdict.
+
+The exit status is 0 for a pass and 1 for a failure. Needs Linux, two cores, wrk and util-linux.
+"""
+
+import argparse
+import shlex
+import socket
+import sys
+from pathlib import Path
+
+from checks import PROBLEMS
+from memory_cap import memory_cap
+from overheads import long_session, recording
+from processes import prepare
+from soak import soak
+
+RELEASE_SERVER = Path(__file__).resolve().parents[2] / "target/release/fixture-server"
+SILENCE_LIMIT_S = 60
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--server",
+        type=shlex.split,
+        default=[str(RELEASE_SERVER)],
+        metavar="COMMAND",
+        help="default: the release build of fixture-server",
+    )
+    add_load = parser.add_subparsers(required=True).add_parser
+
+    load = add_load("soak", help="churn, stalled readers and disconnects: memory must not grow")
+    load.add_argument("--seconds", type=int, default=600, help="after the warm-up (default: 600)")
+    load.set_defaults(load=soak)
+
+    load = add_load("memory-cap", help="16 MiB bodies under a cap of 1 GiB: small calls must go on")
+    load.set_defaults(load=memory_cap)
+
+    load = add_load("session", help="one busy legacy session: the cost of a call must not grow")
+    load.add_argument("--seconds", type=int, default=60, help="default: 60")
+    load.set_defaults(load=long_session)
+
+    load = add_load("recording", help="the cost of --record: the trace must have no gap")
+    load.add_argument("--runs", type=int, default=5, help="of a second each (default: 5)")
+    load.set_defaults(load=recording)
+    return parser.parse_args()
+
+
+def main() -> int:
+    arguments = vars(parse_options())
+    prepare()
+    socket.setdefaulttimeout(SILENCE_LIMIT_S)
+    try:
+        arguments.pop("load")(**arguments)
+    except PROBLEMS as problem:
+        print(f"FAILED: {type(problem).__name__}: {problem}")
+        return 1
+    print("passed")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

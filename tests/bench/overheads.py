@@ -1,0 +1,60 @@
+"""Compares a server's cost per call with its own: later in a session, and while it records."""
+
+import tempfile
+from pathlib import Path
+
+import report
+from cases import CASES, SERVER_CPU, Peer, Timing
+from checks import check
+from generators import wrk
+from measure import measure
+from messages import SMALL, connect, open_session
+from processes import Command, cpu_meter, http_server, status_mib
+
+ALLOWED_GROWTH = 1.25
+
+
+def long_session(server: Command, seconds: int) -> None:
+    """Calls as fast as it can in one legacy session, and compares the last sixth with the first."""
+    with http_server(server) as (pid, port):
+        wrk(port, new_session(port), SMALL, modern=False, seconds=1)
+        session, costs = new_session(port), []
+        for _ in range(6):
+            cpu = cpu_meter([pid])
+            run = wrk(port, session, SMALL, modern=False, seconds=max(1, seconds // 6))
+            costs.append(cpu() / run.replies * 1e6)
+            print(
+                f"{run.replies:,} calls in {run.seconds:.0f} s: {costs[-1]:.1f} us of CPU each,",
+                f"RSS {status_mib(pid, 'VmRSS'):.1f} MiB",
+                flush=True,
+            )
+    growth = costs[-1] / costs[0]
+    print(f"last / first: {growth:.2f}")
+    check(growth <= ALLOWED_GROWTH, "calls grew dearer", f"by {growth - 1:.0%}")
+
+
+def new_session(port: int) -> dict[str, str]:
+    with connect(port) as connection:
+        return open_session(connection)
+
+
+def recording(server: Command, runs: int) -> None:
+    """The cost includes the thread that writes the trace, which shares the server's core."""
+    report.heading(["case", "cost", "off", "on", "on / off"], width=12)
+    for key in ("a1", "b1", "c1"):
+        with tempfile.TemporaryDirectory() as folder:
+            trace = Path(folder, "trace.jsonl")
+            peers = [Peer("off", server), Peer("on", [*server, "--record", str(trace)])]
+            results, problems = measure(CASES[key], peers, Timing(warmup=1, seconds=1), runs)
+            check(not problems, "the case failed", problems)
+            check_complete(trace)
+        off, on = (report.median(results[peer.name], SERVER_CPU) or 0 for peer in peers)
+        figures = [report.number(off), report.number(on), f"{on / off:.2f}"]
+        report.row([f"{key} {CASES[key].title}", SERVER_CPU, *figures], width=12)
+
+
+def check_complete(trace: Path) -> None:
+    """A recorder that falls behind leaves steps out, and would look cheap."""
+    with trace.open("rb") as lines:
+        gap = next((line for line in lines if b'"gap"' in line or b'"unrecorded"' in line), None)
+    check(not gap, "the trace is incomplete", gap)
