@@ -16,6 +16,10 @@ mod authorization_page {}
 mod clients_page {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/deployment.md")]
+mod deployment_page {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/servers.md")]
 mod servers_page {}
 

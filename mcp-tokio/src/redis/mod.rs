@@ -11,6 +11,7 @@ mod cache;
 mod connection;
 mod leases;
 mod seal;
+mod tasks;
 
 use std::fmt;
 use std::sync::Arc;
@@ -28,8 +29,8 @@ const PREFIX: &str = "mcp:1";
 
 /// A namespace on one Redis server. Clones share one connection, which is made again if it breaks.
 ///
-/// It is a [`ChangeBus`](crate::server::ChangeBus), a [`LeaseStore`](crate::server::LeaseStore)
-/// and a [`CacheStore`](crate::client::CacheStore).
+/// It is a [`ChangeBus`](crate::server::ChangeBus), a [`LeaseStore`](crate::server::LeaseStore),
+/// a [`TaskStore`](crate::server::TaskStore) and a [`CacheStore`](crate::client::CacheStore).
 #[derive(Clone)]
 pub struct Redis {
     connection: Arc<Connection>,
@@ -111,7 +112,7 @@ impl ServerBuilder {
             if builder.routing.seal.is_none() {
                 builder.routing.seal = Some(redis.shared_seal().await?);
             }
-            Ok(builder.lease_store(redis.clone()))
+            Ok(builder.lease_store(redis.clone()).task_store(redis.clone()))
         };
         joined.await.map_err(|error| redis.unusable(error))
     }

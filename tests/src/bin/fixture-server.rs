@@ -30,6 +30,9 @@ struct Options {
     /// Run on this many threads, and not on one for each core.
     #[arg(long, value_name = "N")]
     threads: Option<NonZero<usize>>,
+    /// Be a replica of the others that use this Redis.
+    #[arg(long, value_name = "URL")]
+    redis: Option<String>,
     /// Write a trace to this file.
     #[arg(long, value_name = "FILE")]
     record: Option<PathBuf>,
@@ -65,6 +68,9 @@ async fn serve(options: Options) -> Result<(), Box<dyn Error>> {
     }
     if let Some(cap) = options.max_subscriptions_per_principal {
         server = server.max_subscriptions_per_principal(cap, |cx| cx.principal().cloned());
+    }
+    if let Some(url) = options.redis {
+        server = server.redis(&url).await?;
     }
     if let Some(path) = options.record {
         server = server.record(Recorder::create(path)?);

@@ -3,6 +3,7 @@
 mod auth;
 mod client;
 mod examples;
+mod replicas;
 mod router;
 mod server;
 mod spec_examples;

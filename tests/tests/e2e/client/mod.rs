@@ -21,7 +21,7 @@ use serde_json::{Value, json};
 /// Long enough for a loaded machine. It only turns a hang into a failure.
 const PATIENCE: Duration = Duration::from_secs(30);
 
-fn builder() -> Builder {
+pub(crate) fn builder() -> Builder {
     Client::builder("test", "1.0")
 }
 

@@ -135,7 +135,6 @@ impl Leases {
         let Some(held) = held.filter(|held| held.len() == hold.len()) else {
             return self.on_failure(now);
         };
-        self.resting_until = None;
         for number in release {
             self.spent.remove(&number);
         }
@@ -162,6 +161,7 @@ impl Leases {
         if self.attempt.deadline().is_some() || (resting && self.unasked.is_empty()) {
             return None;
         }
+        self.resting_until = None;
         if self.due.is_empty() && self.next_round <= now {
             let open = self.holders.keys().filter(|number| !self.waiting.contains_key(number));
             self.due = open.copied().collect();
@@ -172,7 +172,6 @@ impl Leases {
         let hold: Vec<_> = renewed.chain(new).collect();
         let release: Vec<_> = self.spent.keys().copied().take(BATCH).collect();
         if hold.is_empty() && release.is_empty() {
-            self.resting_until = None;
             return None;
         }
         let lease = |number, principal: &Principal| Lease { principal: principal.clone(), number };
