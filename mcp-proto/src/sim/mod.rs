@@ -32,6 +32,7 @@
 //! ```
 
 mod client;
+mod fleet;
 mod invariants;
 mod messages;
 mod server;
@@ -41,6 +42,7 @@ mod violation;
 mod world;
 
 pub use client::CheckedClient;
+pub use fleet::{Fleet, FleetStep};
 pub use server::{CheckedServer, Mail};
 pub use tape::Tape;
 pub use tasks::TaskSim;
