@@ -186,15 +186,19 @@ impl Hub {
 
     fn listen(&mut self, name: Name, filter: Box<Filter>, principal: Option<Principal>) {
         let (connection, call) = name;
-        let (limits, own) = (&self.config.limits, filter.uris.iter().map(|uri| uri.len()).sum());
         let slot = self
             .check_new(name)
-            .and_then(|()| limits.check_followed(own, self.audience.uri_bytes() + own))
-            .and_then(|()| self.admission.take(limits, principal));
+            .and_then(|()| self.check_room_for(&filter))
+            .and_then(|()| self.admission.take(&self.config.limits, principal));
         match slot {
             Err(refusal) => self.tell(connection, Answer::Refused { call, refusal }),
             Ok(slot) => self.admit(name, filter, slot),
         }
+    }
+
+    fn check_room_for(&self, filter: &Filter) -> Result<(), Refusal> {
+        let own = filter.uris.iter().map(|uri| uri.len()).sum();
+        self.config.limits.check_followed(own, self.audience.uri_bytes() + own)
     }
 
     fn grant(&mut self, (connection, call): Name, listener: usize, filter: &Filter) {

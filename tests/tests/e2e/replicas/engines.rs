@@ -1,7 +1,7 @@
 //! What each engine keeps in Redis, and how a server fails to start.
 
 use bytes::Bytes;
-use mcp_tokio::client::CacheStore;
+use mcp_tokio::client::{CacheStore, StoreConfig};
 use mcp_tokio::model::CacheScope;
 use mcp_tokio::redis::Redis;
 use mcp_tokio::server::{LeaseRequest, LeaseStore, Route, TaskStore};
@@ -36,7 +36,7 @@ async fn a_wrong_url_fails_at_start_up_and_shows_no_password() {
 async fn wrong_credentials_and_missing_rights_fail_at_start_up() {
     let server = RedisServer::start().await;
     let url = server.url().replace("//", "//mcp:hunter2@");
-    assert!(refusal(&url).await.contains("authentication failed"));
+    assert!(refusal(&url).await.contains("invalid username-password"));
     server.run("ACL SETUSER mcp on >hunter2 +@all ~mcp:1:fixture-server:*");
     assert!(refusal(&url).await.contains("channel"));
     server.run("ACL SETUSER mcp &mcp:1:fixture-server:*");
@@ -129,7 +129,7 @@ async fn gateways_share_a_cache_and_outlive_its_outage() {
     let is_cached = async |user: &str| {
         let patient =
             builder().cache_store(redis.clone()).cache_partition(user).configure(|config| {
-                config.cache.store.as_mut().unwrap().read_timeout = MINUTE;
+                config.cache.store.insert(StoreConfig::new("notes")).read_timeout = MINUTE;
             });
         let client = connect_with(patient, port, user).await;
         let reply = client.read_resource("note://kept").raw().await.unwrap();

@@ -26,7 +26,7 @@ async fn while_redis_is_down_only_new_listens_are_refused_and_then_all_are_told(
         assert_eq!(next(listen).await, Change::updated("note://all"));
     }
     until(async || fleet.redis.leases() == 2).await;
-    listen(&ann).await;
+    assert!(try_listen(&ann).await.is_some());
 }
 
 #[tokio::test]
@@ -39,7 +39,7 @@ async fn a_redis_that_stalls_refuses_a_listen_and_keeps_no_slot_for_it() {
     fleet.redis.run("CLIENT UNPAUSE");
     until(async || fleet.servers[0].stats().hub.leases == 0).await;
     assert_eq!(fleet.redis.leases(), 0);
-    listen(&ann).await;
+    assert!(try_listen(&ann).await.is_some());
 }
 
 #[tokio::test]

@@ -157,7 +157,11 @@ impl Hub {
     fn carry_out(&mut self, verdicts: Vec<Verdict>) {
         for verdict in verdicts {
             match verdict {
-                Verdict::Admit(name, filter) => self.grant(name, self.by_name[&name], &filter),
+                // Others may have begun to follow URIs while it waited.
+                Verdict::Admit(name, filter) => match self.check_room_for(&filter) {
+                    Ok(()) => self.grant(name, self.by_name[&name], &filter),
+                    Err(refusal) => self.refuse(name, refusal),
+                },
                 Verdict::Deny(name) => self.refuse(name, Refusal::TooManySubscriptions),
             }
         }

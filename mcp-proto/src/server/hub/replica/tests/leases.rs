@@ -283,3 +283,13 @@ fn a_client_whose_lease_is_lost_gets_the_caps_error() {
     let expected = json!({"jsonrpc": "2.0", "id": 5, "error": error});
     assert_eq!(written(Event::hub(FromHub(refused))), Some(expected));
 }
+
+#[test]
+fn listens_that_wait_together_cannot_pass_the_limit_on_followed_bytes() {
+    let mut rig = capped(|config| config.limits.max_followed_bytes = 30_000);
+    let large = || Filter::new().resource("x".repeat(20_000));
+    rig.expect(listen(1, "ann", large()), &["#1 +ann1"]);
+    rig.expect(listen(2, "bob", large()), &[]);
+    rig.expect(held(1, [true]), &["1 granted", "#2 +bob2"]);
+    rig.expect(held(2, [true]), &["2 refused TooMuchFollowed(30000)", "#3 -bob2"]);
+}
