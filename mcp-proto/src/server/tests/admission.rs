@@ -1,5 +1,8 @@
 //! Who may listen, and when a slot comes back.
 
+use alloc::string::{String, ToString};
+use alloc::vec::Vec;
+
 use super::rig::*;
 
 fn tools(id: i64) -> Value {
@@ -18,6 +21,12 @@ fn try_listen(rig: &mut Rig, principal: Option<&str>) -> Option<End> {
     assert_eq!(first["error"], json!({"code": -32603, "message": "Subscription limit reached"}));
     assert!(!rig.is_open(end.connection));
     None
+}
+
+/// The answer to a legacy client that asks to follow `uri`.
+fn subscribe(rig: &mut Rig, pipe: End, uri: &str) -> Vec<String> {
+    rig.send(pipe, legacy(1, method::RESOURCES_SUBSCRIBE, json!({"uri": uri})));
+    rig.brief(pipe)
 }
 
 fn capped(server: usize, principal: usize) -> Rig {
@@ -133,6 +142,18 @@ fn filters_past_a_limit_are_refused_in_both_eras() {
 }
 
 #[test]
+fn the_lists_that_a_legacy_client_follows_do_not_count_as_uris() {
+    for limit in [0, 1, 5] {
+        let mut rig = Rig::with(|config| config.limits.max_filter_uris = limit);
+        let pipe = rig.legacy_pipe(LEGACY);
+        for n in 0..limit {
+            assert_eq!(subscribe(&mut rig, pipe, &n.to_string()), ["1 ok"]);
+        }
+        assert_eq!(subscribe(&mut rig, pipe, "more"), ["1 -32602"]);
+    }
+}
+
+#[test]
 fn shutdown_sends_pending_changes_then_the_result_and_refuses_later_listens() {
     let mut rig = Rig::new();
     let end = rig.post(listen(1, json!({"toolsListChanged": true, "resourcesListChanged": true})));
@@ -188,6 +209,16 @@ fn long_uris_share_one_budget_which_locks_out_no_ordinary_listener() {
     assert_eq!(follow(&mut rig, 7, 3), ["7 -32603"]);
     rig.send(pipe, cancel(3));
     assert_eq!(follow(&mut rig, 8, 3), ["subscriptions/acknowledged @8"]);
+}
+
+#[test]
+fn a_legacy_client_may_fill_the_budget_for_uris_to_the_byte() {
+    let mut rig = Rig::with(|config| config.limits.max_followed_bytes = 32 << 10);
+    let pipe = rig.legacy_pipe(LEGACY);
+    for letter in ["a", "b", "c", "d"] {
+        assert_eq!(subscribe(&mut rig, pipe, &letter.repeat(8 << 10)), ["1 ok"]);
+    }
+    assert_eq!(subscribe(&mut rig, pipe, "e"), ["1 -32603"]);
 }
 
 #[test]
