@@ -58,6 +58,13 @@ impl Request {
         }
     }
 
+    /// Calls the tool `name`. The result decodes as a
+    /// [`CallToolResult`](crate::model::CallToolResult).
+    pub fn call_tool(name: &str, arguments: &Object) -> Self {
+        let params = ObjectWriter::new().string("name", name);
+        Self::new(method::TOOLS_CALL, params.json("arguments", arguments.as_json()).finish())
+    }
+
     /// A notification, which settles with an empty result once it is on its way.
     pub fn notification(method: impl Into<Cow<'static, str>>, params: Object) -> Self {
         Self { until: Until::Sent, ..Self::new(method, params) }

@@ -133,7 +133,8 @@ impl Endpoint {
     const NO_CONNECTION: ConnectionId = ConnectionId(u64::MAX);
 
     /// A server with no connections.
-    pub fn new(config: Arc<Config>) -> Self {
+    pub fn new(config: impl Into<Arc<Config>>) -> Self {
+        let config = config.into();
         Self {
             hub: Hub::new(config.clone()),
             config,

@@ -19,6 +19,13 @@ fn a_modern_request_carries_the_version_the_client_and_the_callers_meta() {
 }
 
 #[test]
+fn a_tool_call_carries_the_name_as_text_and_the_arguments_as_given() {
+    let mut rig = Rig::connected(child(), LEGACY);
+    rig.send(1, Request::call_tool("a \"b\"", &object(json!({"n": 1})))).sees(&["tools/call #1"]);
+    assert_eq!(*rig.params(), json!({"name": "a \"b\"", "arguments": {"n": 1}}));
+}
+
+#[test]
 fn a_legacy_request_holds_nothing_modern() {
     let mut rig = Rig::connected(child(), LEGACY);
     let meta = json!({"traceparent": "t", meta::PROTOCOL_VERSION: "2026-07-28"});
