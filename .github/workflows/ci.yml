@@ -31,4 +31,5 @@ jobs:
         run: |
           rustup toolchain install 1.95.0 --profile minimal --component clippy,rustfmt
           rustup default 1.95.0
+          rustup target add wasm32-unknown-unknown
       - run: .ci/run
