@@ -13,6 +13,7 @@ use http::header::LOCATION;
 use mcp_proto::auth::{
     Action, Ambient, Challenge, Credentials, Error, Event, Flow, OpId, Request, Response, WaiterId,
 };
+use mcp_proto::client::{AuthorizationError, AuthorizationErrorKind};
 use mcp_tokio::trace::Clock;
 use ring::rand::SystemRandom;
 use tokio::sync::{mpsc, oneshot};
@@ -89,10 +90,25 @@ impl Handle {
         let mut guard = CancelOnDrop(self, Some(waiter));
         let result = answered.await;
         guard.1 = None;
-        let Credentials { token, generation, user, .. } = result.map_err(|_| STOPPED)??;
+        let Credentials { token, generation, user, .. } =
+            result.map_err(|_| STOPPED)?.map_err(classify)?;
         let header = token.map(|token| HeaderValue::try_from(format!("Bearer {}", token.expose())));
         Ok(client::Credentials::new(generation, user, header.transpose()?))
     }
+}
+
+fn classify(error: Error) -> AuthorizationError {
+    let kind = match error {
+        Error::Unavailable { .. } | Error::Store(_) | Error::Busy => {
+            AuthorizationErrorKind::Unavailable
+        }
+        Error::Refused { .. } | Error::SignIn(_) | Error::TokenRejected => {
+            AuthorizationErrorKind::Refused
+        }
+        Error::InsufficientScope { .. } => AuthorizationErrorKind::InsufficientScope,
+        _ => AuthorizationErrorKind::Other,
+    };
+    AuthorizationError::new(kind, error.to_string())
 }
 
 struct CancelOnDrop<'a>(&'a Handle, Option<WaiterId>);

@@ -11,7 +11,9 @@ pub type Authorizing<'a> =
 
 /// A source of credentials that change over time.
 ///
-/// The client machine, and so its trace, sees only the numbers in [`Credentials`].
+/// The client machine, and so its trace, sees only the numbers in [`Credentials`]. An
+/// [`AuthorizationError`](mcp_proto::client::AuthorizationError) reaches the caller as it is, and
+/// any other error as text.
 pub trait Authorizer: Send + Sync + 'static {
     /// The credentials for a request that is about to be sent.
     fn credentials(&self) -> Authorizing<'_>;

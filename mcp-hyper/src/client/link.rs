@@ -13,7 +13,7 @@ use http::header::AUTHORIZATION;
 use http::{HeaderMap, Request, Response, StatusCode};
 use http_body::{Body, Frame};
 use http_body_util::BodyExt;
-use mcp_proto::client::{Action, Event, ExchangeId};
+use mcp_proto::client::{Action, AuthorizationError, Event, ExchangeId};
 use mcp_proto::wire::ResponseHead;
 use mcp_tokio::client::Link;
 
@@ -151,7 +151,11 @@ impl HttpLink {
                 self.note_user(credentials.user, events);
                 Some(Event::authorized(id))
             }
-            Step::Unauthorized(error) => Some(Event::authorization_failed(id, error.to_string())),
+            Step::Unauthorized(error) => {
+                let typed = error.downcast::<AuthorizationError>();
+                let error = typed.map_or_else(|other| other.to_string().into(), |typed| *typed);
+                Some(Event::authorization_failed(id, error))
+            }
         };
         if let Some(last) = last {
             events.push(last);

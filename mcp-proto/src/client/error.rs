@@ -74,7 +74,7 @@ pub enum ErrorKind {
     },
     /// No credentials could be had.
     #[error("authorization failed: {0}")]
-    Authorization(String),
+    Authorization(AuthorizationError),
     /// The network or the byte stream failed, or the stream ended.
     #[error("the connection failed: {0}")]
     Transport(String),
@@ -151,6 +151,7 @@ impl ErrorKind {
             Self::Http { status, .. } => matches!(status, 200..=299 | 408 | 409 | 429 | 500..),
             Self::Transport(_) | Self::Exited { .. } | Self::Timeout(_) => true,
             Self::SessionExpired | Self::Reconnected => true,
+            Self::Authorization(error) => error.kind == AuthorizationErrorKind::Unavailable,
             _ => false,
         }
     }
@@ -184,6 +185,52 @@ pub(super) fn is_modern_refusal(error: &RpcError) -> bool {
 
 fn after_colon(detail: Option<&str>) -> String {
     detail.filter(|text| !text.is_empty()).map(|text| [": ", text].concat()).unwrap_or_default()
+}
+
+/// Why no credentials could be had. Plain text converts to one of kind `Other`.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[cfg_attr(feature = "trace", derive(Serialize, Deserialize))]
+#[error("{message}")]
+#[non_exhaustive]
+pub struct AuthorizationError {
+    /// What can be done about it.
+    pub kind: AuthorizationErrorKind,
+    /// The cause. It is logged and traced, so it must hold no secret.
+    pub message: String,
+}
+
+/// What can be done about an [`AuthorizationError`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "trace", derive(Serialize, Deserialize), serde(rename_all = "snake_case"))]
+#[non_exhaustive]
+pub enum AuthorizationErrorKind {
+    /// The source of credentials is out of reach. Watches, tasks and resumed streams try again.
+    Unavailable,
+    /// The user or a server said no, or the user did not finish signing in.
+    Refused,
+    /// The user is signed in, but cannot get the scopes that the request needs.
+    InsufficientScope,
+    /// Anything else, such as a mistake in the settings or in a server's metadata.
+    Other,
+}
+
+impl AuthorizationError {
+    /// An error from its parts.
+    pub fn new(kind: AuthorizationErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into() }
+    }
+}
+
+impl From<String> for AuthorizationError {
+    fn from(message: String) -> Self {
+        Self::new(AuthorizationErrorKind::Other, message)
+    }
+}
+
+impl From<&str> for AuthorizationError {
+    fn from(message: &str) -> Self {
+        String::from(message).into()
+    }
 }
 
 /// Something wrong that cost no call its result.

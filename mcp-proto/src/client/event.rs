@@ -6,7 +6,7 @@ use bytes::Bytes;
 #[cfg(feature = "trace")]
 use serde::{Deserialize, Serialize};
 
-use super::{CallId, ExchangeId, InputId, PipeId, Request, StoreAnswer};
+use super::{AuthorizationError, CallId, ExchangeId, InputId, PipeId, Request, StoreAnswer};
 use crate::model::Filter;
 use crate::wire::{Object, ResponseHead, RpcError};
 
@@ -92,7 +92,7 @@ pub(crate) enum EventKind {
     },
     AuthorizationFailed {
         exchange: ExchangeId,
-        error: String,
+        error: AuthorizationError,
     },
     UserChanged {
         partition: Option<String>,
@@ -219,7 +219,10 @@ impl Event {
     }
 
     /// There are no credentials for the exchange: before it could start, or after a refusal.
-    pub fn authorization_failed(exchange: ExchangeId, error: impl Into<String>) -> Self {
+    pub fn authorization_failed(
+        exchange: ExchangeId,
+        error: impl Into<AuthorizationError>,
+    ) -> Self {
         Self(EventKind::AuthorizationFailed { exchange, error: error.into() })
     }
 

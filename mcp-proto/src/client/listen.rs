@@ -329,7 +329,8 @@ fn is_final(cause: &ErrorKind) -> bool {
                 || matches!(error.code, RpcError::INVALID_PARAMS | RpcError::RESOURCE_NOT_FOUND)
         }
         ErrorKind::Http { status, .. } => matches!(status, 401 | 403),
-        ErrorKind::Authorization(_) | ErrorKind::NoCommonVersion { .. } => true,
+        ErrorKind::Authorization(_) => !cause.is_transient(),
+        ErrorKind::NoCommonVersion { .. } => true,
         _ => false,
     }
 }

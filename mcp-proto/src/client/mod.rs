@@ -69,7 +69,7 @@ pub use cache::{
     StoreRequest,
 };
 pub use config::{Config, Era, Limits, Timeouts, Transport};
-pub use error::{Error, ErrorKind, Fault};
+pub use error::{AuthorizationError, AuthorizationErrorKind, Error, ErrorKind, Fault};
 pub use event::Event;
 pub(crate) use event::EventKind;
 pub use ids::{CallId, ExchangeId, InputId, PipeId};

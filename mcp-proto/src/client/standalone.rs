@@ -104,7 +104,13 @@ impl Client {
             return self.reopen_standalone_after(delay);
         }
         standalone.state = State::GivenUp;
-        self.notice(Notice::StreamLost(cause));
+        self.notice(Notice::StreamLost(cause.clone()));
+        // Each further attempt would ask the user again.
+        if matches!(cause, ErrorKind::Authorization(_)) && !cause.is_transient() {
+            for key in self.interests.legacy_watches.clone() {
+                self.settle(key, Err(cause.clone()));
+            }
+        }
         // A watch hears nothing without the stream, so for its sake the client keeps trying.
         if !self.interests.legacy_watches.is_empty() {
             self.reopen_standalone_after(backoff.max);

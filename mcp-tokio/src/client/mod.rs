@@ -22,8 +22,8 @@ pub use builder::Builder;
 pub use call::{Call, Started};
 pub use handle::Client;
 pub use mcp_proto::client::{
-    Backoff, CacheConfig, CacheMode, Config, Era, Error, ErrorKind, Fault, Limits, Notice, Peer,
-    Reply, Stats, StoreConfig, Timeouts, Update,
+    AuthorizationError, AuthorizationErrorKind, Backoff, CacheConfig, CacheMode, Config, Era,
+    Error, ErrorKind, Fault, Limits, Notice, Peer, Reply, Stats, StoreConfig, Timeouts, Update,
 };
 pub use store::CacheStore;
 pub use subscription::{Subscribe, Subscription};

@@ -10,6 +10,7 @@ mod input;
 mod lifecycle;
 mod listen;
 mod negotiation;
+mod outages;
 mod paging;
 mod resume;
 mod rig;

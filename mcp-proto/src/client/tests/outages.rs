@@ -1,0 +1,49 @@
+//! Servers, proxies and authorization servers that are away for a while.
+
+use super::rig::*;
+
+fn watching(version: ProtocolVersion) -> Rig {
+    let mut rig = Rig::connected(http(), version);
+    rig.watch(1, Filter::new().tools());
+    if version.is_modern() {
+        let acknowledgement = rig.acknowledgement(1, Filter::new().tools());
+        rig.stream(1).event(1, acknowledgement);
+    }
+    rig.skip();
+    rig
+}
+
+fn polling() -> Rig {
+    let mut rig = Rig::connected(http(), MODERN);
+    rig.call(1).json(1, 1, json!({"resultType": "task", "taskId": "t", "status": "working"}));
+    rig.skip().after(1000).sees(&["x2: tasks/get #2"]);
+    rig
+}
+
+impl Rig {
+    fn no_credentials(&mut self, x: u64, kind: AuthorizationErrorKind) -> &mut Self {
+        self.on(Event::authorization_failed(self.x(x), AuthorizationError::new(kind, "no")))
+    }
+}
+
+#[test]
+fn watches_tasks_and_resumes_wait_out_an_unavailable_authorization_server() {
+    let down = AuthorizationErrorKind::Unavailable;
+    let mut rig = watching(MODERN);
+    rig.cut(1).after_about(250).skip().no_credentials(2, down);
+    rig.after_about(500).sees(&["x3: subscriptions/listen #3"]);
+
+    polling().no_credentials(2, down).after_about(250).sees(&["x3: tasks/get #3"]);
+
+    let mut rig = Rig::connected(http(), LEGACY);
+    rig.call(1).prime(1, "e1").end(1).skip().after_about(250).skip().no_credentials(2, down);
+    rig.after_about(500).sees(&["x3: GET after e1"]);
+}
+
+#[test]
+fn a_refused_sign_in_ends_a_legacy_watch_instead_of_being_asked_for_again() {
+    let mut rig = watching(LEGACY);
+    rig.end(0).after_about(250).skip().no_credentials(1, AuthorizationErrorKind::Refused);
+    rig.sees(&["stream lost: authorization failed: no", "1 fails: authorization failed: no"]);
+    rig.is_idle();
+}
