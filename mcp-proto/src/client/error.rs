@@ -63,6 +63,9 @@ pub enum ErrorKind {
         status: u16,
         /// The start of the body.
         body: String,
+        /// The wait that `Retry-After` asked for, if it gave one in seconds.
+        #[cfg_attr(feature = "trace", serde(default, skip_serializing_if = "Option::is_none"))]
+        retry_after: Option<Duration>,
     },
     /// A redirect that is not followed: only a 307 or 308 within the origin is.
     #[error("HTTP {status} leads to {location}; configure that URL if it is the right one")]
@@ -153,6 +156,14 @@ impl ErrorKind {
             Self::SessionExpired | Self::Reconnected => true,
             Self::Authorization(error) => error.kind == AuthorizationErrorKind::Unavailable,
             _ => false,
+        }
+    }
+
+    /// `delay`, or the wait that the server asked for if that is longer.
+    pub(super) fn lengthen(&self, delay: Duration) -> Duration {
+        match self {
+            Self::Http { retry_after: Some(asked), .. } => delay.max(*asked),
+            _ => delay,
         }
     }
 

@@ -4,6 +4,7 @@ use alloc::boxed::Box;
 use alloc::string::String;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
+use core::time::Duration;
 
 use bytes::Bytes;
 
@@ -60,6 +61,7 @@ pub(super) enum Reader {
     Refusal {
         status: u16,
         body: Body,
+        retry_after: Option<Duration>,
     },
     Discard,
 }
@@ -183,7 +185,10 @@ impl Client {
         } else if head.is_success() && is_json && purpose.call().is_some() {
             self.set_reader(id, Reader::Json { status, body: Body::EMPTY });
         } else {
-            self.set_reader(id, Reader::Refusal { status, body: Body::EMPTY });
+            // The header's other form, a date, would need a wall clock.
+            let seconds = head.headers.get(header::RETRY_AFTER).and_then(|it| it.parse().ok());
+            let retry_after = seconds.map(Duration::from_secs);
+            self.set_reader(id, Reader::Refusal { status, body: Body::EMPTY, retry_after });
             self.set_patience(id, Some(self.config.timeouts.linger));
         }
     }
@@ -338,7 +343,7 @@ impl Client {
         let source = exchange.source();
         let cause = match exchange.reader {
             Reader::Events { status, start, .. } => {
-                ErrorKind::Http { status, body: excerpt(&start) }
+                ErrorKind::Http { status, body: excerpt(&start), retry_after: None }
             }
             Reader::Json { status, body } => {
                 let body = body.into_bytes();
@@ -347,16 +352,16 @@ impl Client {
                 if flight.is_none_or(|flight| flight.exchange != Some(id)) {
                     return;
                 }
-                ErrorKind::Http { status, body: excerpt(&body) }
+                ErrorKind::Http { status, body: excerpt(&body), retry_after: None }
             }
-            Reader::Refusal { status, body } => {
+            Reader::Refusal { status, body, retry_after } => {
                 let body = body.into_bytes();
                 if let Purpose::Post(key) = exchange.purpose
                     && let Some(response) = self.response_in_refusal(key, status, &body)
                 {
                     return self.respond(key, response);
                 }
-                ErrorKind::Http { status, body: excerpt(&body) }
+                ErrorKind::Http { status, body: excerpt(&body), retry_after }
             }
             Reader::Head(_) | Reader::Parked(_) | Reader::Discard => {
                 ErrorKind::Transport("the exchange ended with no response".into())

@@ -290,7 +290,7 @@ impl Client {
         call.clock.stop();
         call.retried = Retried::default();
         self.invalidate_covered(key);
-        self.sleep(key, delay);
+        self.sleep(key, cause.lengthen(delay));
         self.unlink(key);
         self.retime(key);
         true

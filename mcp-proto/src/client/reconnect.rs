@@ -115,6 +115,6 @@ impl Chain {
         if !cause.is_transient() {
             return None;
         }
-        self.attempts.next(backoff, jitter).map(|delay| self.retry.unwrap_or(delay))
+        self.attempts.next(backoff, jitter).map(|delay| cause.lengthen(self.retry.unwrap_or(delay)))
     }
 }

@@ -113,7 +113,7 @@ impl Client {
         }
         // A watch hears nothing without the stream, so for its sake the client keeps trying.
         if !self.interests.legacy_watches.is_empty() {
-            self.reopen_standalone_after(backoff.max);
+            self.reopen_standalone_after(cause.lengthen(backoff.max));
         }
     }
 

@@ -153,7 +153,7 @@ impl Client {
         let Some(delay) = task.failures.next(&self.config.backoff, &mut self.jitter) else {
             return false;
         };
-        let delay = delay.max(task.interval.unwrap_or_default());
+        let delay = cause.lengthen(delay.max(task.interval.unwrap_or_default()));
         self.poll_later(key, Some(delay));
         true
     }

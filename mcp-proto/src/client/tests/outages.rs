@@ -47,3 +47,29 @@ fn a_refused_sign_in_ends_a_legacy_watch_instead_of_being_asked_for_again() {
     rig.sees(&["stream lost: authorization failed: no", "1 fails: authorization failed: no"]);
     rig.is_idle();
 }
+
+#[test]
+fn retry_after_lengthens_every_delay_and_shortens_none() {
+    let busy = [("Retry-After", "7")];
+    let mut rig = watching(MODERN);
+    rig.cut(1).after_about(250).skip().head(2, 429, &busy).end(2);
+    rig.after(7000).sees(&["x3: subscriptions/listen #3"]);
+
+    polling().head(2, 503, &busy).end(2).after(7000).sees(&["x3: tasks/get #3"]);
+
+    let mut rig = Rig::connected(http(), LEGACY);
+    rig.end(0).after_about(250).skip().head(1, 503, &busy).end(1).after(7000).sees(&["x2: GET"]);
+    rig.head(2, 503, &[("retry-after", "0")]).end(2).after_about(1000).sees(&["x3: GET"]);
+    rig.head(3, 503, &[("retry-after", "Fri, 31 Dec 1999 23:59:59 GMT")]).end(3);
+    rig.after_about(2000).sees(&["x4: GET"]);
+}
+
+#[test]
+fn a_caller_learns_how_long_the_server_asked_it_to_wait() {
+    let mut rig = Rig::connected(http(), MODERN);
+    rig.call(1).head(1, 429, &[("retry-after", "7")]).end(1).skip();
+    let Some(Action::Settled { outcome: Err(error), .. }) = rig.actions.last() else { panic!() };
+    let expected =
+        ErrorKind::Http { status: 429, body: String::new(), retry_after: Some(ms(7000)) };
+    assert_eq!(error.kind, expected);
+}
