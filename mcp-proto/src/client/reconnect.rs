@@ -16,8 +16,8 @@ use crate::wire::header;
 pub struct Backoff {
     /// The first delay. Default: 250 ms.
     pub initial: Duration,
-    /// The longest. A child or a watch that lasts this long starts from the first again.
-    /// Default: 30 s.
+    /// The longest. A child, a watch or a standalone stream that lasts this long starts from the
+    /// first again. Default: 30 s.
     pub max: Duration,
     /// How many attempts in a row may fail. A watch never gives up. Default: 5.
     pub attempts: u32,
@@ -80,7 +80,7 @@ impl Attempts {
 pub(super) struct Chain {
     last_id: Option<String>,
     retry: Option<Duration>,
-    attempts: Attempts,
+    pub(super) attempts: Attempts,
 }
 
 impl Chain {

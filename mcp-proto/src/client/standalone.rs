@@ -26,7 +26,10 @@ enum State {
     #[default]
     Off,
     Opening(ExchangeId),
-    Open(ExchangeId),
+    Open {
+        exchange: ExchangeId,
+        since: Instant,
+    },
     Waiting,
     GivenUp,
 }
@@ -38,7 +41,7 @@ impl Standalone {
 
     pub(super) fn exchange(&self) -> Option<ExchangeId> {
         match self.state {
-            State::Opening(exchange) | State::Open(exchange) => Some(exchange),
+            State::Opening(exchange) | State::Open { exchange, .. } => Some(exchange),
             State::Off | State::Waiting | State::GivenUp => None,
         }
     }
@@ -74,7 +77,7 @@ impl Client {
 
     pub(super) fn standalone_opened(&mut self) {
         let Some(exchange) = self.standalone.exchange() else { return };
-        self.standalone.state = State::Open(exchange);
+        self.standalone.state = State::Open { exchange, since: self.now };
         self.standalone.has_opened = true;
         if mem::take(&mut self.standalone.gap) {
             for key in self.interests.legacy_watches.clone() {
@@ -95,6 +98,10 @@ impl Client {
             return;
         }
         let backoff = self.config.backoff;
+        // Proxies cut a stream that is quiet, and this one may be quiet for days.
+        if let State::Open { since, .. } = standalone.state {
+            standalone.chain.attempts.note_uptime(self.now - since, &backoff);
+        }
         let delay = standalone.chain.reopen(&cause, &backoff, &mut self.jitter);
         if delay.is_none() {
             standalone.chain = Chain::default();

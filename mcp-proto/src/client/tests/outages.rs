@@ -73,3 +73,12 @@ fn a_caller_learns_how_long_the_server_asked_it_to_wait() {
         ErrorKind::Http { status: 429, body: String::new(), retry_after: Some(ms(7000)) };
     assert_eq!(error.kind, expected);
 }
+
+#[test]
+fn a_quiet_standalone_stream_survives_any_number_of_idle_timeouts() {
+    let mut rig = Rig::connected(with(http(), |config| config.backoff.attempts = 1), LEGACY);
+    for x in 0..4 {
+        rig.wait(30_000).cut(x).after_about(250).sees(&[&format!("x{}: GET", x + 1)]).stream(x + 1);
+    }
+    rig.wait(29_999).cut(4).sees(&["stream lost: the connection failed: reset"]);
+}
