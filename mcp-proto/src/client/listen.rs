@@ -69,7 +69,7 @@ impl Link {
             Change::Tools => self.honored.tools,
             Change::Prompts => self.honored.prompts,
             Change::Resources => self.honored.resources,
-            Change::Updated(_) if stamped => !self.held.is_empty(),
+            Change::Updated(_) if stamped => !self.honored.uris.is_empty(),
             Change::Updated(uri) => {
                 uri::parents(uri).chain([&**uri]).any(|uri| self.held.contains(uri))
             }
@@ -190,7 +190,9 @@ impl Client {
     fn open_modern(&mut self, key: Key, honored: Filter) {
         let wire = self.calls.flight(key).and_then(|flight| flight.wire);
         let Some(subscription) = self.calls.subscription(key) else { return };
-        let held = self.interests.follow(&honored.uris);
+        // The caller's URIs, since the server's are bound by no limit and may be spelled otherwise.
+        let uris = if honored.uris.is_empty() { &honored.uris } else { &subscription.wanted.uris };
+        let held = self.interests.follow(uris);
         subscription.link = Some(Link { honored, held, stage: Stage::Open { since: self.now } });
         self.open(key, wire.map(RequestId::from));
     }

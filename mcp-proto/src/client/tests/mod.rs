@@ -17,5 +17,6 @@ mod rig;
 mod session;
 mod tasks;
 mod transcript;
+mod urls;
 mod watch;
 mod wire;
