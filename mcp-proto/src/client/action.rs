@@ -48,6 +48,7 @@ pub enum Action {
         /// The call on whose behalf it is made, if any.
         call: Option<CallId>,
         /// A path and query on the configured origin, or `None` for the configured URL.
+        #[cfg_attr(feature = "trace", serde(serialize_with = "with_query_aliased"))]
         target: Option<Arc<str>>,
         /// The method and the protocol's headers. Add credentials and the user's headers.
         head: RequestHead,
@@ -212,4 +213,12 @@ pub struct Peer {
     pub capabilities: ServerCapabilities,
     /// Its advice to a model on how to use it.
     pub instructions: Option<String>,
+}
+
+#[cfg(feature = "trace")]
+fn with_query_aliased<S: serde::Serializer>(
+    target: &Option<Arc<str>>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    target.as_deref().map(crate::wire::alias_query).serialize(serializer)
 }

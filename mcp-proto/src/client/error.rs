@@ -72,7 +72,7 @@ pub enum ErrorKind {
     Redirect {
         /// The status code.
         status: u16,
-        /// Where it leads.
+        /// Where it leads, without the query.
         location: String,
     },
     /// No credentials could be had.

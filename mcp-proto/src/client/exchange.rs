@@ -230,7 +230,11 @@ impl Client {
         let (purpose, mut request) = (*purpose, request.clone());
         let target = self.resolve(target.as_deref(), location);
         let cause = match target.filter(|_| matches!(status, 307 | 308)) {
-            None => ErrorKind::Redirect { status, location: excerpt(location.as_bytes()) },
+            None => {
+                // Servers repeat the request's query there, and it may hold a key.
+                let place = location.split('?').next().unwrap_or_default();
+                ErrorKind::Redirect { status, location: excerpt(place.as_bytes()) }
+            }
             Some(_) if request.redirects >= limit => ErrorKind::limit("max_redirects", limit),
             Some(target) => {
                 // A server may redirect every request, so this connection is worth keeping.

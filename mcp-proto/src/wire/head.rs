@@ -27,7 +27,8 @@ const PROTOCOL_HEADERS: [&str; 13] = [
 
 /// HTTP headers, in order, with names in lower case.
 ///
-/// `Debug` and `Serialize` show an alias for a session id, and hide credentials.
+/// `Debug` and `Serialize` show an alias for a session id and for a redirect's query, and hide
+/// credentials.
 #[derive(Clone, Default, PartialEq, Eq, Deserialize)]
 pub struct Headers(Vec<(Text, Text)>);
 
@@ -125,6 +126,7 @@ impl Headers {
     fn shown(&self) -> impl Iterator<Item = (&str, Cow<'_, str>)> {
         self.iter().map(|(name, value)| match name {
             header::SESSION_ID => (name, session_id::alias(value)),
+            header::LOCATION => (name, session_id::alias_query(value)),
             "authorization" | "proxy-authorization" | "cookie" => (name, "(hidden)".into()),
             _ => (name, value.into()),
         })

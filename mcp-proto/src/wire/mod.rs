@@ -39,5 +39,7 @@ pub use malformed::{Malformed, Problem, Shape};
 pub use message::{Message, Notification, Request, Response};
 pub use object::{Object, ObjectWriter};
 pub use session_id::SessionId;
+#[cfg(feature = "trace")]
+pub(crate) use session_id::alias_query;
 pub use sse::{SseDecoder, SseItem};
 pub use version::ProtocolVersion;

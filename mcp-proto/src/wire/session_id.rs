@@ -42,6 +42,15 @@ pub(crate) fn alias(name: &str) -> Cow<'_, str> {
     Cow::Owned(alloc::format!("{ALIAS_PREFIX}{digits:0ALIAS_DIGITS$x}"))
 }
 
+/// `url` with an alias for its query, where a key or a session's name may stand.
+pub(crate) fn alias_query(url: &str) -> Cow<'_, str> {
+    let (url_only, fragment) = url.split_at(url.find('#').unwrap_or(url.len()));
+    match url_only.split_once('?') {
+        Some((path, query)) => [path, "?", &alias(query), fragment].concat().into(),
+        None => url.into(),
+    }
+}
+
 impl fmt::Debug for SessionId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&alias(&self.0))
