@@ -105,7 +105,14 @@ impl Discovery {
         let document = Document::parse(name, &response.body).filter(|_| response.is_success());
         match (document, self.redirect(response)) {
             (Some(document), _) => match self.resource.take() {
-                Some(resource) => return Ok(Progress::Found(read_server(&document, resource)?)),
+                Some(mut resource) => {
+                    // An issuer that no metadata named is our own spelling of the origin.
+                    let with_slash = format!("{}/", resource.issuer);
+                    if self.sought == RESOURCE && document.required("issuer")? == with_slash {
+                        resource.issuer = with_slash;
+                    }
+                    return Ok(Progress::Found(read_server(&document, resource)?));
+                }
                 None => {
                     let resource = self.read_resource(&document)?;
                     (self.sought, self.tried) = (SERVER, Vec::new());

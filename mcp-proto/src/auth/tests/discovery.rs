@@ -51,6 +51,23 @@ fn a_server_without_resource_metadata_may_be_its_own_issuer() {
 }
 
 #[test]
+fn only_an_issuer_that_no_metadata_named_may_end_in_an_extra_slash() {
+    let sign_in = |issuer: &str, named: bool| {
+        let mut world = World::new(user());
+        world.move_to(issuer);
+        if !named {
+            world.withdraw(RESOURCE_METADATA);
+        }
+        let mut metadata = server_metadata(issuer);
+        metadata["issuer"] = format!("{issuer}/").into();
+        world.serve(&format!("{issuer}/.well-known/oauth-authorization-server"), ok(&metadata));
+        world.refuse("Bearer", 0)
+    };
+    assert_eq!(sign_in("https://mcp.example", false).unwrap(), "access-1");
+    assert!(matches!(sign_in(ISSUER, true), Err(Error::Field { field: "issuer", .. })));
+}
+
+#[test]
 fn missing_metadata_is_reported_with_every_address_tried() {
     let mut world = World::new(user());
     world.withdraw(RESOURCE_METADATA);
