@@ -168,3 +168,17 @@ impl Write for Socket {
         self.io().poll_shutdown(cx)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn small_writes_are_not_held_back() {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}/", listener.local_addr().unwrap());
+        let mut connector = Connector::new(Arc::new(Proxies::Never), Tls::default());
+        let socket = connector.direct.tcp.call(url.parse().unwrap()).await.unwrap();
+        assert!(socket.inner().nodelay().unwrap());
+    }
+}
