@@ -15,7 +15,7 @@ use mcp_hyper::Http;
 use mcp_hyper::auth::{
     Claims, FileStore, Loopback, OAuth, ProtectedResource, RequireToken, TokenVerifier, VerifyError,
 };
-use mcp_proto::client::Era;
+use mcp_proto::client::{AuthorizationErrorKind, Era, ErrorKind};
 use mcp_tests::{browser, whoami};
 use mcp_tokio::Client;
 use mcp_tokio::trace::Recorder;
@@ -177,8 +177,10 @@ async fn a_scope_that_was_granted_and_is_still_refused_fails_the_call() {
     let (authority, url) = Authority::start().await;
     let client = connect(&url, user()).await;
     authority.ledger.send_modify(|ledger| ledger.scope.clear());
-    let error = whoami::ask(&client).await.unwrap_err().to_string();
-    assert!(error.contains("`read`"), "{error}");
+    let error = whoami::ask(&client).await.unwrap_err();
+    let ErrorKind::Authorization(cause) = &error.kind else { panic!("{error}") };
+    assert_eq!(cause.kind, AuthorizationErrorKind::InsufficientScope);
+    assert!(cause.message.contains("`read`"), "{error}");
     assert_eq!(authority.sign_ins_and_refreshes(), (1, 0));
 }
 
