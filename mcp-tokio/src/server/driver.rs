@@ -203,6 +203,10 @@ impl Driver {
 
     fn dispatch(&mut self, request: Request, task: &mut task::Context<'_>) {
         let dispatch = request.dispatch();
+        if self.held.is_some() {
+            // The request may have been counted as a partial line.
+            self.count_buffers();
+        }
         // The body of an HTTP request has been counted already.
         let uncounted = if self.origin.is_none() { request.params().as_bytes().len() } else { 0 };
         let mut work =
@@ -255,15 +259,17 @@ impl Driver {
     /// Settles the accounts before a wait that may be long.
     fn rest(&mut self) {
         self.steps = 0;
-        let stats = self.machine.stats();
-        if stats.buffered_bytes > 0 || self.held.is_some() {
-            self.held
-                .get_or_insert_with(|| self.server.0.budget.charge())
-                .set(stats.buffered_bytes);
-        }
-        if stats.calls == 0 {
+        self.count_buffers();
+        if self.machine.stats().calls == 0 {
             self.spawned.shrink_to_fit();
             self.responders.shrink_to_fit();
+        }
+    }
+
+    fn count_buffers(&mut self) {
+        let bytes = self.machine.stats().buffered_bytes;
+        if bytes > 0 || self.held.is_some() {
+            self.held.get_or_insert_with(|| self.server.0.budget.charge()).set(bytes);
         }
     }
 
