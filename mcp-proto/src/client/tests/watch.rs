@@ -207,6 +207,15 @@ fn a_legacy_watch_waits_out_a_server_that_is_down() {
 }
 
 #[test]
+fn a_watch_ends_when_the_server_comes_back_with_no_version_in_common() {
+    let mut rig = legacy_http(http());
+    rig.end(0).after_about(250).status(2, 404).skip();
+    rig.json(3, 2, json!({"protocolVersion": "1999-01-01", "capabilities": {}}));
+    let cause = "no protocol version in common; the server supports [1999-01-01]";
+    rig.sees(&[&format!("disconnected: {cause}"), &format!("1 fails: {cause}")]).is_idle();
+}
+
+#[test]
 fn a_standalone_stream_that_cannot_replay_is_a_gap() {
     let mut rig = legacy_http(http());
     rig.end(0).after_about(250).sees(&["x2: GET"]).prime(2, "g1").sees(&["1 resyncs"]).next(1);
