@@ -8,6 +8,8 @@ mod recorded;
 mod recorder;
 #[cfg(feature = "trace")]
 mod sink;
+#[cfg(all(test, feature = "trace"))]
+mod tests;
 
 pub use clock::Clock;
 #[cfg(not(feature = "trace"))]

@@ -37,6 +37,7 @@ pub(super) struct Monitor {
     /// The latest event was a redirect, so a message may be repeated to another target.
     redirected: bool,
     pipe: Option<PipeId>,
+    pipe_is_stopping: bool,
     store: BTreeSet<StoreId>,
     closed: bool,
 }
@@ -63,6 +64,7 @@ impl Monitor {
             last_exchange: None,
             redirected: false,
             pipe: None,
+            pipe_is_stopping: false,
             store: BTreeSet::new(),
             closed: false,
         }
@@ -78,6 +80,7 @@ impl Monitor {
             && self.inputs.is_empty()
             && self.exchanges.is_empty()
             && self.store.is_empty()
+            && !self.pipe_is_stopping
     }
 
     pub(super) fn is_closed(&self) -> bool {
@@ -122,7 +125,7 @@ impl Monitor {
                 self.exchanges.remove(exchange);
             }
             EventKind::AuthorizationFailed { exchange, .. } => {
-                drop(self.exchanges.remove(exchange))
+                self.exchanges.remove(exchange);
             }
             EventKind::Store(answer) => _ = self.store.remove(&answer.id),
             _ => {}
@@ -142,7 +145,10 @@ impl Monitor {
                 ensure!(self.pipe == Some(*pipe), CLOSING, "a write to {pipe:?}, which is gone");
                 messages::written_lines(bytes)?.iter().try_for_each(|it| self.sent(it, None))?;
             }
-            Action::Stop { how, .. } => self.pipe = self.pipe.filter(|_| *how != Stop::Kill),
+            Action::Stop { how: Stop::Kill, .. } => {
+                (self.pipe, self.pipe_is_stopping) = (None, false)
+            }
+            Action::Stop { .. } => self.pipe_is_stopping = true,
             Action::Http { exchange, call, target, body, .. } => {
                 let last = self.last_exchange.replace(*exchange);
                 ensure!(last < Some(*exchange), NEW_IDS, "{exchange:?} follows {last:?}");

@@ -2,11 +2,13 @@
 
 mod follow;
 mod row;
+#[cfg(test)]
+mod tests;
 mod view;
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -63,24 +65,26 @@ enum Failure {
 
 fn main() -> ExitCode {
     let options = Options::parse();
-    let failure = match run(&options) {
-        Ok(()) => return ExitCode::SUCCESS,
-        Err(failure) => failure,
-    };
+    let mut out = BufWriter::new(io::stdout().lock());
+    let outcome = open(&options.file).and_then(|input| run(&options, input, &mut out));
+    let Err(failure) = outcome else { return ExitCode::SUCCESS };
+    drop(out);
     if !matches!(&failure, Failure::Output(error) if error.kind() == io::ErrorKind::BrokenPipe) {
         for line in format!("{}: {failure}", options.file.display()).lines() {
             eprintln!("{}", printable(line));
         }
     }
-    ExitCode::from(if matches!(failure, Failure::Trace(trace::Error::Differs(_))) { 1 } else { 2 })
+    ExitCode::from(failure.status())
 }
 
-fn run(options: &Options) -> Result<(), Failure> {
-    let mut input: Box<dyn BufRead> = match options.file.to_str() {
+fn open(file: &Path) -> Result<Box<dyn BufRead>, Failure> {
+    Ok(match file.to_str() {
         Some("-") => Box::new(io::stdin().lock()),
-        _ => Box::new(BufReader::new(File::open(&options.file).map_err(Failure::Input)?)),
-    };
-    let mut out = BufWriter::new(io::stdout().lock());
+        _ => Box::new(BufReader::new(File::open(file).map_err(Failure::Input)?)),
+    })
+}
+
+fn run(options: &Options, mut input: impl BufRead, out: &mut impl Write) -> Result<(), Failure> {
     let mut view = options.style().map(|style| View::new(style, options.full));
     let mut follower = Follower::new(options.target(), options.machine);
     let (mut reader, mut replay, mut rows) = (Reader::new(), Replay::new(), Rows::default());
@@ -92,7 +96,7 @@ fn run(options: &Options) -> Result<(), Failure> {
             if let Some(view) = &mut view
                 && let Some(row) = rows.of(&record).and_then(|row| follower.select(row))
             {
-                view.show(&mut out, &row)?;
+                view.show(out, &row)?;
             }
             // What follows a difference is still worth showing, but not worth comparing.
             verdict = verdict.and_then(|()| replay.check(&record));
@@ -113,6 +117,12 @@ fn run(options: &Options) -> Result<(), Failure> {
         None => out.write_all(report.as_bytes())?,
     }
     Ok(out.flush()?)
+}
+
+impl Failure {
+    fn status(&self) -> u8 {
+        if matches!(self, Self::Trace(trace::Error::Differs(_))) { 1 } else { 2 }
+    }
 }
 
 impl Options {

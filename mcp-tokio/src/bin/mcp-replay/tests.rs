@@ -1,0 +1,105 @@
+use mcp_proto::client::{self, CallId, Event, Request, Transport};
+use mcp_proto::server::{self, Reply};
+use mcp_proto::sim::{Sim, Tape};
+use mcp_proto::wire::{Object, ObjectWriter};
+
+use super::*;
+
+/// A client's calls 0 and 1, both in flight at once, to a server that gives their params back.
+fn trace(transport: Transport, texts: [&str; 2]) -> String {
+    let tape = Tape::new();
+    let echo = |request: &server::Request, _: &[_]| {
+        let text = request.params().text("name").unwrap_or_default();
+        let result = ObjectWriter::new().string("echo", &text).finish();
+        vec![server::Event::reply(request.dispatch(), Reply::complete(result))]
+    };
+    let mut sim = Sim::new(server::Config::default(), echo, Some(&tape));
+    let host = sim.add_client(client::Config::new(transport, "host", "1"), None);
+    sim.handle(host, Event::connect()).unwrap();
+    for (call, text) in (0..).zip(texts) {
+        let params: Object = ObjectWriter::new().string("name", text).finish();
+        sim.handle(host, Event::call(CallId(call), Request::new("echo", params))).unwrap();
+    }
+    sim.finish().unwrap();
+    drop(sim);
+    tape.text()
+}
+
+fn sample() -> String {
+    trace(Transport::Stream, ["apple", "pear"])
+}
+
+fn replay(arguments: &[&str], trace: &str) -> (String, Result<(), Failure>) {
+    let options = Options::parse_from(["mcp-replay", "-"].iter().chain(arguments));
+    let mut out = Vec::new();
+    let outcome = run(&options, trace.as_bytes(), &mut out);
+    (String::from_utf8(out).unwrap(), outcome)
+}
+
+fn shown(arguments: &[&str], trace: &str) -> String {
+    let (text, outcome) = replay(arguments, trace);
+    outcome.unwrap();
+    text
+}
+
+#[test]
+fn difference_is_status_1_and_the_timeline_still_shows_what_follows() {
+    let changed = sample().replace(r#""settled":{"call":0"#, r#""settled":{"call":7"#);
+    let (timeline, outcome) = replay(&["--timeline"], &changed);
+    let failure = outcome.unwrap_err();
+    assert_eq!(failure.status(), 1);
+    assert!(failure.to_string().contains(r#"replayed: {"settled":{"call":0"#), "{failure}");
+    assert!(timeline.contains("settled call=1"), "{timeline}");
+}
+
+#[test]
+fn wrong_file_and_absent_call_are_status_2() {
+    let endless = "x".repeat(1 << 20);
+    for (arguments, trace) in [(&[][..], &endless), (&["--call", "9"], &sample())] {
+        assert_eq!(replay(arguments, trace).1.unwrap_err().status(), 2);
+    }
+}
+
+#[test]
+fn cut_and_gap_are_told() {
+    let trace = sample();
+    assert!(shown(&[], &trace[..trace.len() - 5]).contains("the trace is cut off in line"));
+    let gap = trace.replacen(r#""action":"read""#, r#""gap":true"#, 1);
+    assert!(shown(&[], &gap).contains("the trace has 1 gap;"));
+    assert_eq!(shown(&[], &trace).lines().count(), 1);
+}
+
+#[test]
+fn one_call_is_followed_through_both_sides() {
+    for transport in [Transport::Stream, Transport::http("http://localhost/mcp")] {
+        let timeline = shown(&["--call", "1", "--full"], &trace(transport, ["apple", "pear"]));
+        for step in
+            ["<- call", "request 3 echo", "-> dispatch", "<- reply", "result 3", "-> settled"]
+        {
+            assert!(timeline.contains(step), "no {step} in\n{timeline}");
+        }
+        assert!(!timeline.contains("apple") && !timeline.contains("discover"), "{timeline}");
+    }
+}
+
+#[test]
+fn request_is_found_by_its_id_on_the_wire() {
+    let timeline = shown(&["--request", "2"], &sample());
+    assert!(timeline.contains("-> dispatch") && timeline.contains("result 2"), "{timeline}");
+    assert!(timeline.contains("apple") && !timeline.contains("pear"), "{timeline}");
+}
+
+#[test]
+fn text_of_a_peer_stays_text() {
+    let text = "a;b\nend\r%%{init}%% <b>#1; \u{1b}[2J\u{9b}\u{202e}";
+    let trace = trace(Transport::Stream, [text, "pear"]);
+    let timeline = shown(&["--timeline", "--full"], &trace);
+    assert!(timeline.chars().all(|c| c == '\n' || !(c.is_control() || c == '\u{202e}')));
+
+    let diagram = shown(&["--mermaid", "--full"], &trace);
+    assert!(diagram.starts_with("sequenceDiagram\n") && diagram.contains("a#59;b"), "{diagram}");
+    for (_, label) in diagram.lines().filter_map(|line| line.split_once(": ")) {
+        assert!(!label.contains(['<', '>', '%', ':', '"', '$']), "{label}");
+        assert_eq!(label.matches('#').count(), label.matches(';').count(), "{label}");
+    }
+}
