@@ -7,3 +7,4 @@ mod replicas;
 mod router;
 mod server;
 mod spec_examples;
+mod traces;

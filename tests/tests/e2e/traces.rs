@@ -1,0 +1,61 @@
+//! Recordings of real runs replay.
+
+use std::path::Path;
+use std::time::Duration;
+
+use mcp_hyper::Http;
+use mcp_proto::client::Era;
+use mcp_tests::fixture;
+use mcp_tokio::Client;
+use mcp_tokio::model::Filter;
+use mcp_tokio::trace::{Recorder, replay};
+use serde_json::json;
+use tokio::net::TcpListener;
+
+const TOKEN: &str = "not-for-traces";
+
+/// Clients of both eras at once, each with calls that overlap, and a watch.
+#[tokio::test(flavor = "multi_thread", worker_threads = 4)]
+async fn concurrent_run_over_http_replays() {
+    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join("concurrent-http.jsonl");
+    let recorder = Recorder::create(&path).unwrap();
+    let server = fixture::server().record(recorder.clone()).build().unwrap();
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}/mcp", listener.local_addr().unwrap());
+    let serving = tokio::spawn(mcp_hyper::serve(listener, server.clone()).into_future());
+
+    let run = async |era| {
+        let builder = Client::builder("host", "1.0").era(era).record(recorder.clone());
+        let client = builder.connect(Http::new(&url)).await.unwrap();
+        let mut changes = client.watch(Filter::new().tools()).await.unwrap();
+        let (echo, progress, slept, read, published) = tokio::join!(
+            client.call_tool("echo", json!({"text": "héllo"})).header("authorization", TOKEN),
+            client.call_tool("progress", json!({"steps": 2, "ms": 5})).on_progress(|_| {}),
+            client.call_tool("sleep", json!({"ms": 60_000})).timeout(Duration::from_millis(100)),
+            client.read_resource("note://todo"),
+            client.call_tool("publish", json!({"kind": "tools"})),
+        );
+        assert!(echo.is_ok() && progress.is_ok() && read.is_ok() && published.is_ok());
+        assert!(slept.is_err());
+        changes.next().await.unwrap().unwrap();
+        client.close().await;
+    };
+    tokio::join!(run(Era::Modern), run(Era::Legacy));
+    server.shutdown().await;
+    serving.await.unwrap().unwrap();
+    recorder.flush().await.unwrap();
+
+    let trace = std::fs::read_to_string(&path).unwrap();
+    let summary = replay(&trace).unwrap();
+    assert!(summary.is_complete() && summary.machines >= 10, "{summary:?}");
+    assert!(!trace.contains(TOKEN));
+    let mut sessions = trace.split(r#"["mcp-session-id",""#).skip(1).peekable();
+    assert!(sessions.peek().is_some() && sessions.all(|rest| rest.starts_with("alias-")));
+}
+
+#[test]
+fn committed_trace_of_format_1_replays() {
+    let summary = replay(include_str!("../../traces/concurrent-http.jsonl"))
+        .unwrap_or_else(|error| panic!("{error}\nSee \"The committed trace\" in docs/testing.md."));
+    assert!(summary.is_complete() && summary.machines >= 10, "{summary:?}");
+}
