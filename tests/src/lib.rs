@@ -32,5 +32,9 @@ mod subscriptions_page {}
 mod tasks_page {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/testing.md")]
+mod testing_page {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 mod readme {}
