@@ -75,7 +75,9 @@ impl CheckedClient {
         if !self.monitor.is_quiet() {
             return Ok(());
         }
-        let stats = self.client.stats();
+        let mut stats = self.client.stats();
+        // Closing waits only so long for the external store, and gives up the writes that are left.
+        stats.cache_busy &= !self.is_closed();
         ensure!(stats.calls + stats.subscriptions + stats.followed_uris == 0, EMPTY, "{stats:?}");
         match self.poll_timeout() {
             None => ensure!(stats.is_idle(), EMPTY, "{stats:?}"),

@@ -47,6 +47,7 @@ struct Exchange {
     /// The call that waits for it.
     owner: Option<CallId>,
     awaits_credentials: bool,
+    has_other_target: bool,
     /// Whether a message has come since it began. A response may come on another stream.
     may_be_answered: bool,
 }
@@ -113,6 +114,11 @@ impl Monitor {
             }
             EventKind::Answer { input, .. } => _ = self.inputs.remove(input),
             EventKind::UserChanged { .. } => self.freshness.spoil(self.clock, Spoiler::OtherUser),
+            // The body of a redirect, a refusal or a mere acknowledgement may be drained too.
+            EventKind::Head { exchange, head } => {
+                let is_final = |it: &Exchange| head.status != 200 || it.has_other_target;
+                self.exchanges.entry(*exchange).and_modify(|it| it.may_be_answered |= is_final(it));
+            }
             EventKind::Body { bytes, .. } if bytes.contains(&b'}') => {
                 self.exchanges.values_mut().for_each(|it| it.may_be_answered = true);
             }
@@ -154,7 +160,14 @@ impl Monitor {
                 ensure!(last < Some(*exchange), NEW_IDS, "{exchange:?} follows {last:?}");
                 let is_open = call.is_none_or(|call| self.calls.iter().any(|it| it.id == call));
                 ensure!(is_open, SILENT, "{action:?}");
-                self.exchanges.insert(*exchange, Exchange { owner: *call, ..Exchange::default() });
+                self.exchanges.insert(
+                    *exchange,
+                    Exchange {
+                        owner: *call,
+                        has_other_target: target.is_some(),
+                        ..Exchange::default()
+                    },
+                );
                 if !(self.redirected && target.is_some()) {
                     messages::written(body)?.iter().try_for_each(|it| self.sent(it, *call))?;
                 }
