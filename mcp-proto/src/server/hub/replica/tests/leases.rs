@@ -247,7 +247,7 @@ fn shutdown_gives_every_lease_back_in_one_attempt() {
 
 #[test]
 fn a_client_whose_lease_is_lost_gets_the_caps_error() {
-    let mut config = Config::default();
+    let mut config = Config::new("replica", "1");
     config.capabilities = serde_json::from_value(json!({"tools": {"listChanged": true}})).unwrap();
     let mut connection = Connection::new(Arc::new(config));
     let asked = core::cell::Cell::new(None);
