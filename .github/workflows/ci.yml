@@ -32,4 +32,5 @@ jobs:
           rustup toolchain install 1.95.0 --profile minimal --component clippy,rustfmt
           rustup default 1.95.0
           rustup target add wasm32-unknown-unknown
+          rustup toolchain install 1.89 --profile minimal
       - run: .ci/run
