@@ -8,8 +8,8 @@ use libfuzzer_sys::fuzz_target;
 use mcp_fuzz::{Pick, object};
 use mcp_proto::Instant;
 use mcp_proto::client::{
-    Action, Backoff, CacheMode, CallId, Config, Era, Event, ExchangeId, InputId, PipeId, Progress,
-    Request, StoreAnswer, StoreConfig, StoreOperation, StoreOutcome, StoreRequest, Transport,
+    Action, Backoff, CacheMode, CallId, Config, Era, Event, ExchangeId, InputId, PipeId, ProgressMode,
+    Request, StoreAnswer, StoreConfig, StoreOperation, StoreOutcome, StoreRequest, TransportKind,
 };
 use mcp_proto::model::Filter;
 use mcp_proto::sim::CheckedClient;
@@ -141,8 +141,8 @@ struct Driver {
 }
 
 fuzz_target!(|input: Input| {
-    let http = Transport::http("http://localhost/mcp");
-    let transport = input.transport.of(&[http, Transport::Child, Transport::Stream]);
+    let http = TransportKind::http("http://localhost/mcp");
+    let transport = input.transport.of(&[http, TransportKind::Child, TransportKind::Stream]);
     let mut config = Config::new(transport, "host", "1");
     config.era = input.era.of(&[Era::Auto, Era::Legacy, Era::Modern]);
     config.capabilities = serde_json::from_str(r#"{"roots":{}}"#).unwrap();
@@ -221,7 +221,7 @@ impl Driver {
                 let (method, params) = request.of(REQUESTS);
                 let mut request = Request::new(method, object(params));
                 request.cache = cache.of(&[CacheMode::Use, CacheMode::Refresh, CacheMode::Bypass]);
-                request.progress = if extends { Progress::Extend } else { Progress::Off };
+                request.progress = if extends { ProgressMode::Extend } else { ProgressMode::Off };
                 Event::call(call_id(call), request)
             }
             Op::Listen { call, durable } => {
@@ -300,7 +300,7 @@ impl Driver {
         } else {
             StoreOutcome::Failed
         };
-        Some(Event::store(StoreAnswer::new(id, outcome, self.now.elapsed().as_millis() as u64)))
+        Some(Event::store(StoreAnswer::new(id, outcome, self.now.since_origin().as_millis() as u64)))
     }
 }
 

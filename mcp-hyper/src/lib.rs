@@ -10,3 +10,5 @@ pub mod server;
 
 pub use client::Http;
 pub use server::{McpService, serve};
+
+type BoxFuture<T> = std::pin::Pin<Box<dyn Future<Output = T> + Send>>;

@@ -30,7 +30,7 @@ impl Instant {
     }
 
     /// The time since the origin.
-    pub fn elapsed(self) -> Duration {
+    pub fn since_origin(self) -> Duration {
         Duration::from_micros(self.0)
     }
 }

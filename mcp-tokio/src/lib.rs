@@ -29,11 +29,18 @@ mod panics;
 #[cfg(feature = "redis")]
 pub mod redis;
 pub mod server;
+#[cfg(feature = "trace")]
 pub mod trace;
+#[cfg(not(feature = "trace"))]
+mod trace;
 
 pub use client::Client;
-pub use mcp_proto::{model, wire};
+pub use mcp_proto::{self, model, wire};
 pub use server::Server;
+
+/// What a store, a bus or a transport fails with.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+type BoxFuture<T> = std::pin::Pin<Box<dyn Future<Output = T> + Send>>;
 
 /// Bytes that nobody can guess.
 fn random<const N: usize>() -> [u8; N] {

@@ -10,21 +10,22 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use bytes::Bytes;
 use http::HeaderValue;
 use http::header::LOCATION;
+use mcp_proto::Instant;
 use mcp_proto::auth::{
     Action, Ambient, Challenge, Credentials, Error, Event, Flow, OpId, Request, Response, WaiterId,
 };
 use mcp_proto::client::{AuthorizationError, AuthorizationErrorKind};
-use mcp_tokio::trace::Clock;
+use mcp_tokio::BoxError;
 use ring::rand::SystemRandom;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::{AbortHandle, JoinSet};
-use tokio::time::sleep_until;
+use tokio::time::sleep;
 
 use super::fetch::fetch;
 use super::loopback::AnyUserAgent;
 use super::store::AnyStore;
 use super::{SigningKey, StoreLock, unix_time};
-use crate::client::{self, Authorizer, Authorizing, BoxError, HttpService};
+use crate::client::{self, Authorizer, HttpService};
 
 /// What carries out the flow's actions.
 #[derive(Clone)]
@@ -63,15 +64,19 @@ pub(super) fn spawn(flow: Flow, tools: Tools) -> Handle {
 }
 
 impl Authorizer for Handle {
-    fn credentials(&self) -> Authorizing<'_> {
-        Box::pin(self.wait(Event::request))
+    async fn credentials(&self) -> Result<client::Credentials, BoxError> {
+        self.wait(Event::request).await
     }
 
-    fn challenged(&self, refusal: client::Challenge) -> Authorizing<'_> {
+    async fn challenged(
+        &self,
+        refusal: client::Challenge,
+    ) -> Result<client::Credentials, BoxError> {
         let challenge = Challenge::parse(&refusal.www_authenticate.join(", "));
-        Box::pin(self.wait(move |waiter, ambient| {
+        self.wait(move |waiter, ambient| {
             Event::refused(waiter, challenge, refusal.generation, refusal.attempt, ambient)
-        }))
+        })
+        .await
     }
 }
 
@@ -135,20 +140,20 @@ struct Driver {
 
 impl Driver {
     async fn run(mut self, mut commands: mpsc::UnboundedReceiver<Command>) {
-        let clock = Clock::new();
+        let origin = tokio::time::Instant::now();
         loop {
             let deadline = self.flow.poll_timeout();
-            let wake = clock.to_tokio(deadline.unwrap_or_default());
+            let wait = deadline.unwrap_or_default().since_origin().saturating_sub(origin.elapsed());
             let event = tokio::select! {
                 Some(command) = commands.recv() => self.command(command),
                 Some(joined) = self.tasks.join_next_with_id() => match joined {
                     Ok((task, outcome)) => self.finished(task, outcome),
                     Err(error) => self.finished(error.id(), Err("its task panicked".into())),
                 },
-                () = sleep_until(wake), if deadline.is_some() => Event::tick(),
+                () = sleep(wait), if deadline.is_some() => Event::tick(),
                 else => return,
             };
-            self.flow.handle(clock.now(), event);
+            self.flow.handle(Instant::from_elapsed(origin.elapsed()), event);
             while let Some(action) = self.flow.poll_action() {
                 self.carry_out(action);
             }
@@ -201,7 +206,7 @@ impl Driver {
                 let (host, server) = tokio::join!(resolve(&host), resolve(&server));
                 Ok(Event::resolved(op, host.unwrap_or_default(), server.unwrap_or_default()))
             }),
-            Action::Fetch { op, request, limit } => self.start(op, |tools| async move {
+            Action::Fetch { op, request, limit, .. } => self.start(op, |tools| async move {
                 Ok(Event::fetched(op, exchange(&tools.http, &request, limit).await?))
             }),
             Action::SignIn { op, page } => self.start(op, |tools| async move {
@@ -219,6 +224,7 @@ impl Driver {
                 }
             }
             Action::Notice(notice) => tracing::warn!(?notice, "OAuth"),
+            _ => {}
         }
     }
 

@@ -1,8 +1,9 @@
 use bytes::Bytes;
 use http::{Request, Response};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
+use mcp_tokio::BoxError;
 
-use crate::client::{BoxError, HttpService};
+use crate::client::HttpService;
 
 /// Sends a request and reads the whole response, up to `limit` bytes.
 pub(super) async fn fetch(

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use mcp_proto::auth::Secret;
+use mcp_tokio::BoxError;
 use ring::digest::{SHA256, digest};
 use tempfile::NamedTempFile;
 
@@ -49,11 +50,16 @@ impl FileStore {
 }
 
 impl CredentialStore for FileStore {
-    async fn load(&self, key: &str) -> io::Result<Option<Secret>> {
-        blocking(self.path(key, "json"), read).await
+    async fn load(&self, key: &str) -> Result<Option<Secret>, BoxError> {
+        Ok(blocking(self.path(key, "json"), read).await?)
     }
 
-    async fn swap(&self, key: &str, expected: Option<Secret>, record: Secret) -> io::Result<bool> {
+    async fn swap(
+        &self,
+        key: &str,
+        expected: Option<Secret>,
+        record: Secret,
+    ) -> Result<bool, BoxError> {
         let lock = self.lock_file(key, "write.lock").await?;
         let directory = self.directory.clone();
         let write = move |path: &Path| {
@@ -70,11 +76,11 @@ impl CredentialStore for FileStore {
             File::open(&directory)?.sync_all()?;
             Ok(true)
         };
-        blocking(self.path(key, "json"), write).await
+        Ok(blocking(self.path(key, "json"), write).await?)
     }
 
-    async fn lock(&self, key: &str) -> io::Result<StoreLock> {
-        self.lock_file(key, "refresh.lock").await.map(StoreLock::new)
+    async fn lock(&self, key: &str) -> Result<StoreLock, BoxError> {
+        Ok(StoreLock::new(self.lock_file(key, "refresh.lock").await?))
     }
 }
 

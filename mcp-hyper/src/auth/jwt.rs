@@ -9,6 +9,7 @@ use bytes::Bytes;
 use http::header::ACCEPT;
 use http::{Request, Uri};
 use mcp_proto::auth::{AddressPolicy, Claims, Error, VerifyError};
+use mcp_tokio::BoxError;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Map, Value};
@@ -18,7 +19,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 use super::fetch::fetch;
 use super::jwk::{Algorithm, Key, Signed};
 use super::{TokenVerifier, unix_time};
-use crate::client::{BoxError, HttpService};
+use crate::client::HttpService;
 
 /// Keys older than this are fetched again in the background.
 const FRESH: Duration = Duration::from_secs(300);
@@ -32,6 +33,7 @@ const MAX_SET_SIZE: usize = 1 << 20;
 /// Verifies JWTs with the keys that their issuer publishes, and follows it when it rotates them.
 ///
 /// It checks the algorithm, the signature, `iss`, `aud`, `exp` and `nbf`.
+/// [`RequireToken`](super::RequireToken) has an example.
 #[derive(Debug)]
 pub struct JwtVerifier {
     issuer: String,

@@ -9,8 +9,9 @@ use bytes::Bytes;
 use http::header::AUTHORIZATION;
 use http::{HeaderValue, Request, Response};
 use http_body::{Body, Frame, SizeHint};
-use mcp_proto::auth::{Claims, ProtectedResource, Reply, Screening, VerifyError};
+use mcp_proto::auth::{Claims, ProtectedResource, Screening, VerifyError};
 use mcp_proto::server::Principal;
+use mcp_proto::wire::HttpResponse;
 use tower_layer::Layer;
 use tower_service::Service;
 
@@ -32,6 +33,18 @@ pub trait TokenVerifier: Send + Sync + 'static {
 ///
 /// A request that passes has the token's [`Claims`] and [`Principal`] in its extensions. Its
 /// `Authorization` header is gone, so that the token cannot be passed on by accident.
+///
+/// ```
+/// use mcp_hyper::auth::{JwtVerifier, ProtectedResource, RequireToken};
+///
+/// # async fn run(listener: tokio::net::TcpListener, server: mcp_tokio::Server)
+/// # -> Result<(), Box<dyn std::error::Error>> {
+/// let issuer = "https://auth.example.com";
+/// let resource = ProtectedResource::new("https://mcp.example.com/mcp", issuer)?.require("read");
+/// let verifier = JwtVerifier::new(issuer, "https://auth.example.com/jwks")?;
+/// mcp_hyper::serve(listener, server).layer(RequireToken::new(resource, verifier)).await?;
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 pub struct RequireToken<V>(Arc<(ProtectedResource, V)>);
 
@@ -93,7 +106,7 @@ where
             let screening =
                 resource.screen(request.method().as_str(), request.uri().path(), values);
             let admitted = match screening {
-                Screening::Reply(reply) => Err(reply),
+                Screening::Respond(reply) => Err(reply),
                 Screening::Verify(token) => {
                     resource.admit(verifier.verify(token.expose(), resource.resource()).await)
                 }
@@ -110,9 +123,9 @@ where
     }
 }
 
-fn respond<B>(reply: Reply) -> Response<ProtectedBody<B>> {
-    let response = Response::<Bytes>::try_from(reply).expect("the core's replies are valid");
-    response.map(|body| ProtectedBody(Content::Own(Some(body).filter(|it| !it.is_empty()))))
+fn respond<B>(response: HttpResponse) -> Response<ProtectedBody<B>> {
+    Response::from(response)
+        .map(|body| ProtectedBody(Content::Own(Some(body).filter(|it| !it.is_empty()))))
 }
 
 /// The body of a [`Protected`] service's response.

@@ -11,6 +11,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use mcp_proto::auth::{Secret, SignIn};
+use mcp_tokio::BoxError;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 
@@ -28,7 +29,7 @@ pub trait UserAgent: Send + Sync + 'static {
 
     /// Shows `page`, and gives the URL that the browser came back to, with its query. The future is
     /// dropped when nobody waits for it any longer.
-    fn sign_in(&self, page: SignIn) -> impl Future<Output = io::Result<Secret>> + Send;
+    fn sign_in(&self, page: SignIn) -> impl Future<Output = Result<Secret, BoxError>> + Send;
 }
 
 /// Receives the redirect at `http://127.0.0.1:PORT/callback` (RFC 8252).
@@ -53,7 +54,7 @@ impl UserAgent for Loopback {
         format!("http://127.0.0.1:{}/callback", self.port)
     }
 
-    async fn sign_in(&self, page: SignIn) -> io::Result<Secret> {
+    async fn sign_in(&self, page: SignIn) -> Result<Secret, BoxError> {
         let listener = TcpListener::from_std(self.listener.try_clone()?)?;
         (self.open)(page.url());
         let mut connections = JoinSet::new();
@@ -106,11 +107,11 @@ async fn serve(stream: TcpStream, page: SignIn) -> Option<Secret> {
 
 /// [`UserAgent`] as a trait object.
 pub(super) trait AnyUserAgent: Send + Sync {
-    fn sign_in(&self, page: SignIn) -> BoxFuture<'_, io::Result<Secret>>;
+    fn sign_in(&self, page: SignIn) -> BoxFuture<'_, Result<Secret, BoxError>>;
 }
 
 impl<U: UserAgent> AnyUserAgent for U {
-    fn sign_in(&self, page: SignIn) -> BoxFuture<'_, io::Result<Secret>> {
+    fn sign_in(&self, page: SignIn) -> BoxFuture<'_, Result<Secret, BoxError>> {
         Box::pin(UserAgent::sign_in(self, page))
     }
 }

@@ -24,8 +24,8 @@ pub use jwt::JwtVerifier;
 pub use layer::{Protected, ProtectedBody, RequireToken, TokenVerifier};
 pub use loopback::{Loopback, UserAgent};
 pub use mcp_proto::auth::{
-    AddressPolicy, Claims, Config, Error, ProtectedResource, Registered, Reply, Scopes, Secret,
-    SignIn, VerifyError,
+    AddressPolicy, Claims, Config, Error, ProtectedResource, Registered, Scopes, Secret, SignIn,
+    VerifyError,
 };
 pub use oauth::OAuth;
 pub use signing::SigningKey;

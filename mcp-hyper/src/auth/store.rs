@@ -1,10 +1,11 @@
 //! Where credentials are kept.
 
 use std::collections::HashMap;
+use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::{fmt, io};
 
 use mcp_proto::auth::Secret;
+use mcp_tokio::BoxError;
 
 use super::BoxFuture;
 
@@ -14,7 +15,7 @@ use super::BoxFuture;
 /// to the caller, so they must not quote a record. Any future may be dropped before it is done.
 pub trait CredentialStore: Send + Sync + 'static {
     /// The record under `key`, if there is one.
-    fn load(&self, key: &str) -> impl Future<Output = io::Result<Option<Secret>>> + Send;
+    fn load(&self, key: &str) -> impl Future<Output = Result<Option<Secret>, BoxError>> + Send;
 
     /// In one atomic step, writes `record` if the store still holds `expected`, and says whether it
     /// did. It is called with and without the lock, and must not wait for it.
@@ -23,11 +24,11 @@ pub trait CredentialStore: Send + Sync + 'static {
         key: &str,
         expected: Option<Secret>,
         record: Secret,
-    ) -> impl Future<Output = io::Result<bool>> + Send;
+    ) -> impl Future<Output = Result<bool, BoxError>> + Send;
 
     /// Waits until nobody else is refreshing the tokens under `key`. The lock must also end when
     /// its holder dies.
-    fn lock(&self, key: &str) -> impl Future<Output = io::Result<StoreLock>> + Send;
+    fn lock(&self, key: &str) -> impl Future<Output = Result<StoreLock, BoxError>> + Send;
 }
 
 /// A lock from a [`CredentialStore`], held until this is dropped.
@@ -70,11 +71,16 @@ impl MemoryStore {
 }
 
 impl CredentialStore for MemoryStore {
-    async fn load(&self, key: &str) -> io::Result<Option<Secret>> {
+    async fn load(&self, key: &str) -> Result<Option<Secret>, BoxError> {
         Ok(self.with_slot(key, |slot| slot.record.clone()))
     }
 
-    async fn swap(&self, key: &str, expected: Option<Secret>, record: Secret) -> io::Result<bool> {
+    async fn swap(
+        &self,
+        key: &str,
+        expected: Option<Secret>,
+        record: Secret,
+    ) -> Result<bool, BoxError> {
         Ok(self.with_slot(key, |slot| {
             let unchanged = slot.record == expected;
             if unchanged {
@@ -84,12 +90,12 @@ impl CredentialStore for MemoryStore {
         }))
     }
 
-    async fn lock(&self, key: &str) -> io::Result<StoreLock> {
+    async fn lock(&self, key: &str) -> Result<StoreLock, BoxError> {
         Ok(StoreLock::new(self.with_slot(key, |slot| slot.lock.clone()).lock_owned().await))
     }
 }
 
-type Pending<'a, T> = BoxFuture<'a, io::Result<T>>;
+type Pending<'a, T> = BoxFuture<'a, Result<T, BoxError>>;
 
 /// [`CredentialStore`] as a trait object.
 pub(super) trait AnyStore: Send + Sync {

@@ -1,28 +1,78 @@
 //! Where a transport gets its `Authorization` header.
 
-use std::error::Error;
-use std::pin::Pin;
+use std::sync::Arc;
 
 use http::{HeaderValue, StatusCode};
+use mcp_tokio::BoxError;
 
-/// What an [`Authorizer`] answers with. Dropping it cancels the wait.
-pub type Authorizing<'a> =
-    Pin<Box<dyn Future<Output = Result<Credentials, Box<dyn Error + Send + Sync>>> + Send + 'a>>;
+use crate::BoxFuture;
 
 /// A source of credentials that change over time.
 ///
 /// The client machine, and so its trace, sees only the numbers in [`Credentials`]. An
 /// [`AuthorizationError`](mcp_proto::client::AuthorizationError) reaches the caller as it is, and
-/// any other error as text.
+/// any other error as text. A future is dropped when nobody waits for it any longer.
+///
+/// Its header replaces a configured `Authorization`, but not one that a call sets for itself.
+///
+/// ```
+/// use mcp_hyper::client::{Authorizer, Challenge, Credentials};
+/// use mcp_tokio::BoxError;
+///
+/// /// A token that a sidecar keeps fresh.
+/// struct TokenFile(std::path::PathBuf);
+///
+/// impl Authorizer for TokenFile {
+///     async fn credentials(&self) -> Result<Credentials, BoxError> {
+///         let header = format!("Bearer {}", std::fs::read_to_string(&self.0)?.trim());
+///         Ok(Credentials::new(0, 0, Some(header.try_into()?)))
+///     }
+///
+///     async fn challenged(&self, challenge: Challenge) -> Result<Credentials, BoxError> {
+///         if challenge.attempt > 0 {
+///             return Err("the sidecar's token was refused".into());
+///         }
+///         self.credentials().await
+///     }
+/// }
+///
+/// let http = mcp_hyper::Http::new("https://mcp.example.com/mcp")
+///     .authorizer(|_, _| Ok(TokenFile("token".into())));
+/// ```
 pub trait Authorizer: Send + Sync + 'static {
     /// The credentials for a request that is about to be sent.
-    fn credentials(&self) -> Authorizing<'_>;
+    fn credentials(&self) -> impl Future<Output = Result<Credentials, BoxError>> + Send;
 
     /// Better credentials, after the server refused a request. The request waits, and is then
     /// sent again; an error fails it.
     ///
     /// Several requests may be refused for the same generation at once.
-    fn challenged(&self, challenge: Challenge) -> Authorizing<'_>;
+    fn challenged(
+        &self,
+        challenge: Challenge,
+    ) -> impl Future<Output = Result<Credentials, BoxError>> + Send;
+}
+
+/// [`Authorizer`] as a trait object.
+pub(super) trait AnyAuthorizer: Send + Sync {
+    fn ask(
+        self: Arc<Self>,
+        challenge: Option<Challenge>,
+    ) -> BoxFuture<Result<Credentials, BoxError>>;
+}
+
+impl<A: Authorizer> AnyAuthorizer for A {
+    fn ask(
+        self: Arc<Self>,
+        challenge: Option<Challenge>,
+    ) -> BoxFuture<Result<Credentials, BoxError>> {
+        Box::pin(async move {
+            match challenge {
+                Some(challenge) => self.challenged(challenge).await,
+                None => self.credentials().await,
+            }
+        })
+    }
 }
 
 /// One version of the credentials.
@@ -59,4 +109,11 @@ pub struct Challenge {
     pub generation: u64,
     /// How many times the same request was refused before.
     pub attempt: u32,
+}
+
+impl Challenge {
+    /// A request's first refusal, for testing an authorizer.
+    pub fn new(status: StatusCode, www_authenticate: Vec<String>, generation: u64) -> Self {
+        Self { status, www_authenticate, generation, attempt: 0 }
+    }
 }

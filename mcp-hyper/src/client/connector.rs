@@ -11,11 +11,12 @@ use http::uri::Scheme;
 use hyper::rt::{Read, ReadBufCursor, Write};
 use hyper_util::client::legacy::connect::proxy::Tunnel;
 use hyper_util::client::legacy::connect::{Connected, Connection, HttpConnector};
+use mcp_tokio::BoxError;
 use tower_service::Service;
 
 use super::proxy::{Proxies, is_tunnelled};
-use super::service::{BoxError, BoxFuture};
 use super::tls::{Alpn, Tls};
+use crate::BoxFuture;
 
 /// An idle stream has no timeout, so only TCP can find that its peer has vanished.
 const TCP_KEEPALIVE: Duration = Duration::from_secs(30);

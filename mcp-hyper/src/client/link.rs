@@ -13,13 +13,16 @@ use http::header::AUTHORIZATION;
 use http::{HeaderMap, Request, Response, StatusCode};
 use http_body::{Body, Frame};
 use http_body_util::BodyExt;
-use mcp_proto::client::{Action, AuthorizationError, Event, ExchangeId};
+use mcp_proto::client::{Action, AuthorizationError, AuthorizationErrorKind, Event, ExchangeId};
 use mcp_proto::wire::ResponseHead;
+use mcp_tokio::BoxError;
 use mcp_tokio::client::Link;
 
+use super::authorizer::AnyAuthorizer;
 use super::endpoint::Endpoint;
-use super::service::{BoxFuture, HttpBody, HttpError};
-use super::{Authorizer, BoxError, Challenge, Credentials, HttpService};
+use super::service::{HttpBody, HttpError};
+use super::{Challenge, Credentials, HttpService};
+use crate::BoxFuture;
 
 /// About how many events are gathered before the machine gets its turn. It bounds what a server
 /// that floods us can have read ahead of the machine's limits.
@@ -31,7 +34,7 @@ const CHUNK_BATCH: usize = 8;
 pub struct HttpLink {
     endpoint: Endpoint,
     service: HttpService,
-    authorizer: Option<Arc<dyn Authorizer>>,
+    authorizer: Option<Arc<dyn AnyAuthorizer>>,
     /// The user of the latest credentials.
     user: Option<u64>,
     exchanges: BTreeMap<ExchangeId, Exchange>,
@@ -44,8 +47,8 @@ pub struct HttpLink {
 #[derive(Default)]
 struct Exchange {
     wait: Option<AbortHandle>,
-    /// Of the credentials that the request carried.
-    generation: u64,
+    /// Of the authorizer's credentials that the request carried, if it carried those.
+    generation: Option<u64>,
 }
 
 impl Drop for Exchange {
@@ -70,7 +73,7 @@ impl HttpLink {
     pub(super) fn new(
         endpoint: Endpoint,
         service: HttpService,
-        authorizer: Option<Arc<dyn Authorizer>>,
+        authorizer: Option<Arc<dyn AnyAuthorizer>>,
     ) -> Self {
         Self {
             endpoint,
@@ -92,7 +95,7 @@ impl HttpLink {
     fn start(&mut self, id: ExchangeId, request: Request<Bytes>) {
         let Some(authorizer) = self.authorizer.clone() else { return self.send(id, request) };
         self.wait(id, async move {
-            match authorizer.credentials().await {
+            match authorizer.ask(None).await {
                 Ok(credentials) => Step::Credentials(credentials, Box::new(request)),
                 Err(error) => Step::Unauthorized(error),
             }
@@ -111,13 +114,19 @@ impl HttpLink {
         www_authenticate: Vec<String>,
         attempt: u32,
     ) {
-        let generation = self.exchanges.remove(&id).map_or(0, |refused| refused.generation);
+        let generation = self.exchanges.remove(&id).and_then(|refused| refused.generation);
         self.ended.retain(|&ended| ended != id);
         let authorizer = self.authorizer.clone();
         let credentials = async move {
+            let Some((authorizer, generation)) = authorizer.zip(generation) else {
+                let refusal = format!("HTTP {status} for the call's own Authorization header");
+                return Err(
+                    AuthorizationError::new(AuthorizationErrorKind::Refused, refusal).into()
+                );
+            };
             let status = StatusCode::from_u16(status)?;
             let challenge = Challenge { status, www_authenticate, generation, attempt };
-            authorizer.ok_or("there is no authorizer")?.challenged(challenge).await
+            authorizer.ask(Some(challenge)).await
         };
         self.wait(id, async {
             credentials.await.map_or_else(Step::Unauthorized, Step::Authorized)
@@ -134,8 +143,10 @@ impl HttpLink {
         let last = match step {
             Step::Credentials(credentials, mut request) => {
                 self.note_user(credentials.user, events);
-                self.exchanges.entry(id).or_default().generation = credentials.generation;
-                request.headers_mut().extend(credentials.header.map(|it| (AUTHORIZATION, it)));
+                self.exchanges.entry(id).or_default().generation = Some(credentials.generation);
+                if let Some(header) = credentials.header {
+                    request.headers_mut().insert(AUTHORIZATION, header);
+                }
                 return self.send(id, *request);
             }
             Step::Head(response) => {
@@ -209,6 +220,9 @@ impl Link for HttpLink {
         match action {
             Action::Http { exchange, target, head, body, .. } => {
                 match self.endpoint.request(target.as_deref(), head, headers, body) {
+                    Ok(request) if headers.is_some_and(|own| own.contains_key(AUTHORIZATION)) => {
+                        self.send(exchange, request);
+                    }
                     Ok(request) => self.start(exchange, request),
                     Err(error) => {
                         self.wait(exchange, async { Step::Failed(HttpError::unsent(error)) })
@@ -216,7 +230,7 @@ impl Link for HttpLink {
                 }
             }
             Action::Abort { exchange } => drop(self.exchanges.remove(&exchange)),
-            Action::Authorize { exchange, status, challenges, attempt } => {
+            Action::Authorize { exchange, status, challenges, attempt, .. } => {
                 self.authorize(exchange, status, challenges, attempt);
             }
             _ => {}

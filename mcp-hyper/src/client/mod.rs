@@ -10,9 +10,8 @@ mod stack;
 mod tls;
 mod transport;
 
-pub use authorizer::{Authorizer, Authorizing, Challenge, Credentials};
+pub use authorizer::{Authorizer, Challenge, Credentials};
 pub use link::HttpLink;
-pub(crate) use service::BoxError;
-pub use service::HttpService;
+pub use service::{HttpService, RequestBody};
 pub use stack::HttpStack;
 pub use transport::Http;

@@ -19,8 +19,11 @@ impl Proxies {
         Self::ExceptLoopback(Matcher::from_env())
     }
 
-    pub(super) fn always(proxy: &Uri) -> Self {
-        Self::Always(Matcher::builder().all(proxy.to_string()).build())
+    /// The matcher ignores a URL that it cannot use, which would send everything directly.
+    pub(super) fn always(url: &str) -> Option<Self> {
+        let matcher = Matcher::builder().all(url.trim()).build();
+        let proxy = matcher.intercept(&Uri::from_static("http://anywhere.invalid"))?;
+        matches!(proxy.uri().scheme_str(), Some("http" | "https")).then_some(Self::Always(matcher))
     }
 
     pub(super) fn route(&self, target: &Uri) -> Option<Intercept> {
@@ -68,6 +71,14 @@ mod tests {
             ["http://LocalHost:1/", "http://127.0.0.2/", "http://[::1]/", "http://direct.test/"]
         {
             assert!(!proxied(url), "{url}");
+        }
+    }
+
+    #[test]
+    fn unusable_proxy_is_refused() {
+        assert!(Proxies::always(" http://proxy.test:3128\n").is_some());
+        for url in ["", "ftp://proxy.test", "socks5://proxy.test", "http://", "not a url"] {
+            assert!(Proxies::always(url).is_none(), "{url}");
         }
     }
 

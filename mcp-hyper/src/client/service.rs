@@ -1,5 +1,6 @@
 //! The HTTP client behind one type, whoever made it.
 
+use std::convert::Infallible;
 use std::error::Error;
 use std::fmt;
 use std::future::poll_fn;
@@ -10,12 +11,13 @@ use std::task::{Context, Poll};
 use bytes::Bytes;
 use http::{Request, Response};
 use http_body::{Body, Frame, SizeHint};
+use http_body_util::BodyExt;
 use http_body_util::combinators::UnsyncBoxBody;
-use http_body_util::{BodyExt, Full};
+use mcp_tokio::BoxError;
 use tower_service::Service;
 
-pub(crate) type BoxError = Box<dyn Error + Send + Sync>;
-pub(crate) type BoxFuture<T> = Pin<Box<dyn Future<Output = T> + Send>>;
+use crate::BoxFuture;
+
 type Pending = BoxFuture<Result<Response<HttpBody>, HttpError>>;
 
 /// Something that sends HTTP requests: the built-in [`HttpStack`](super::HttpStack), or any tower
@@ -31,7 +33,7 @@ impl HttpService {
     /// It must not follow redirects: the client does that, and keeps credentials to their origin.
     pub fn new<S, B>(service: S) -> Self
     where
-        S: Service<Request<Full<Bytes>>, Response = Response<B>> + Clone + Send + Sync + 'static,
+        S: Service<Request<RequestBody>, Response = Response<B>> + Clone + Send + Sync + 'static,
         S::Future: Send,
         S::Error: Into<BoxError>,
         B: Body<Data = Bytes> + Send + 'static,
@@ -41,7 +43,7 @@ impl HttpService {
             let mut service = service.clone();
             Box::pin(async move {
                 poll_fn(|cx| service.poll_ready(cx)).await.map_err(HttpError::unsent)?;
-                let response = service.call(request.map(Full::new)).await;
+                let response = service.call(request.map(RequestBody)).await;
                 Ok(response.map_err(HttpError::new)?.map(HttpBody::new))
             })
         })
@@ -68,6 +70,43 @@ impl Default for HttpService {
 impl fmt::Debug for HttpService {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("HttpService").finish_non_exhaustive()
+    }
+}
+
+/// The body of a request. It is all there, and converts to [`Bytes`].
+#[derive(Clone, Default)]
+pub struct RequestBody(pub(super) Bytes);
+
+impl From<RequestBody> for Bytes {
+    fn from(body: RequestBody) -> Self {
+        body.0
+    }
+}
+
+impl Body for RequestBody {
+    type Data = Bytes;
+    type Error = Infallible;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+        Poll::Ready((!self.0.is_empty()).then(|| Ok(Frame::data(std::mem::take(&mut self.0)))))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        SizeHint::with_exact(self.0.len() as u64)
+    }
+}
+
+impl fmt::Debug for RequestBody {
+    // A request for a token has secrets in its body.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RequestBody").field("len", &self.0.len()).finish()
     }
 }
 

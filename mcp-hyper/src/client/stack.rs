@@ -1,17 +1,16 @@
 //! The built-in HTTP client: hyper's pool over our connector.
 
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::Uri;
 use http::header::PROXY_AUTHORIZATION;
-use http_body_util::Full;
 use hyper_util::client::legacy::Client;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 
 use super::connector::Connector;
 use super::proxy::Proxies;
-use super::service::{HttpBody, HttpError, HttpService};
+use super::service::{HttpBody, HttpError, HttpService, RequestBody};
 use super::tls::Tls;
 
 /// How often a quiet HTTP/2 connection with open streams is checked. All streams share it, so a
@@ -38,9 +37,16 @@ impl HttpStack {
     }
 
     /// Sends everything through this HTTP proxy, whatever the environment says.
-    pub fn proxy(mut self, proxy: Uri) -> Self {
-        self.proxies = Proxies::always(&proxy);
-        self
+    ///
+    /// # Errors
+    ///
+    /// If `url` is not of the form `http://[USER:PASSWORD@]HOST[:PORT]`.
+    pub fn proxy(mut self, url: &str) -> io::Result<Self> {
+        self.proxies = Proxies::always(url).ok_or_else(|| {
+            let form = "a proxy's URL has the form http://[USER:PASSWORD@]HOST[:PORT]";
+            io::Error::new(io::ErrorKind::InvalidInput, form)
+        })?;
+        Ok(self)
     }
 
     /// Connects directly, whatever the environment says.
@@ -55,7 +61,7 @@ impl HttpStack {
     ///
     /// If the text is malformed or holds no certificate.
     #[cfg(feature = "tls")]
-    pub fn root_certificates(mut self, pem: impl AsRef<[u8]>) -> std::io::Result<Self> {
+    pub fn root_certificates(mut self, pem: impl AsRef<[u8]>) -> io::Result<Self> {
         self.tls.trust(pem.as_ref())?;
         Ok(self)
     }
@@ -80,7 +86,7 @@ impl HttpStack {
             if let Some(credentials) = proxies.request_credentials(request.uri()) {
                 request.headers_mut().insert(PROXY_AUTHORIZATION, credentials);
             }
-            let response = pool.request(request.map(Full::new));
+            let response = pool.request(request.map(RequestBody));
             Box::pin(async { Ok(response.await.map_err(HttpError::new)?.map(HttpBody::new)) })
         })
     }

@@ -4,7 +4,7 @@ use http::Uri;
 use tower_service::Service;
 
 use super::connector::{Io, Socket};
-use super::service::BoxError;
+use mcp_tokio::BoxError;
 
 /// The protocols to offer in the handshake.
 #[derive(Clone, Copy)]

@@ -6,13 +6,15 @@ use std::sync::Arc;
 use http::header::{AUTHORIZATION, USER_AGENT};
 use http::{HeaderMap, HeaderName, HeaderValue, Uri};
 use mcp_proto::client::Config;
-use mcp_tokio::client::Transport;
+use mcp_tokio::BoxError;
+use mcp_tokio::client::{Transport, TransportKind};
 
+use super::authorizer::AnyAuthorizer;
 use super::endpoint::Endpoint;
-use super::{Authorizer, BoxError, HttpLink, HttpService};
+use super::{Authorizer, HttpLink, HttpService};
 
 type MakeAuthorizer =
-    Box<dyn FnOnce(&Uri, &HttpService) -> Result<Arc<dyn Authorizer>, BoxError> + Send>;
+    Box<dyn FnOnce(&Uri, &HttpService) -> Result<Arc<dyn AnyAuthorizer>, BoxError> + Send>;
 
 /// A server's URL, and how to reach it.
 ///
@@ -91,7 +93,7 @@ impl Transport for Http {
         }
         let service = self.service.unwrap_or_default();
         let authorizer = self.authorizer.map(|make| make(&url, &service)).transpose()?;
-        config.transport = mcp_proto::client::Transport::http(&url.to_string());
+        config.transport = TransportKind::http(&url.to_string());
         config.authorization = authorizer.is_some();
         Ok(HttpLink::new(Endpoint { url, headers }, service, authorizer))
     }

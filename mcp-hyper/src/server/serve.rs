@@ -13,8 +13,7 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto;
 use hyper_util::service::TowerToHyperService;
-use mcp_tokio::Server;
-use mcp_tokio::server::BoxFuture;
+use mcp_tokio::{BoxError, Server};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
@@ -22,8 +21,7 @@ use tower_layer::Layer;
 use tower_service::Service;
 
 use super::McpService;
-
-type BoxError = Box<dyn std::error::Error + Send + Sync>;
+use crate::BoxFuture;
 
 /// Time for the answers that the core gives at the end of the grace period to get out.
 const LAST_WRITES: Duration = Duration::from_millis(250);

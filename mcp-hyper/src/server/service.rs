@@ -4,14 +4,26 @@ use std::task::{Context, Poll};
 
 use http::{Request, Response};
 use http_body::Body;
-use mcp_proto::server::{HttpResponse, Refusal};
+use mcp_proto::server::Refusal;
+use mcp_proto::wire::HttpResponse;
 use mcp_tokio::Server;
-use mcp_tokio::server::{BoxFuture, ResponseBody};
+use mcp_tokio::server::ResponseBody;
+
+use crate::BoxFuture;
 
 /// A [`Server`] as a tower service.
 ///
 /// Middleware in front of it says who sent a request by putting a
 /// [`Principal`](mcp_tokio::server::Principal) in the request's extensions.
+///
+/// ```
+/// use mcp_hyper::McpService;
+///
+/// let server = mcp_tokio::Server::builder("calc", "1.0").allow_host("mcp.example.com").build()?;
+/// // For axum: `Router::new().route_service("/mcp", service)`.
+/// let service = McpService::new(server);
+/// # Ok::<(), mcp_tokio::server::BuildError>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct McpService {
     server: Server,

@@ -2,6 +2,10 @@ use alloc::format;
 use alloc::string::String;
 use core::time::Duration;
 
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use hmac_sha256::Hash;
+use url::Url;
+
 use super::{AddressPolicy, Scopes, Secret};
 
 /// How errors name this struct.
@@ -33,7 +37,7 @@ pub struct Config {
     /// How many requests may wait for credentials. Default: 16,384.
     pub max_waiters: usize,
     /// The largest response body. Default: 1 MiB.
-    pub max_response_size: usize,
+    pub max_response_bytes: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -66,7 +70,7 @@ impl Config {
             sign_in_timeout: Duration::from_secs(300),
             max_step_ups: 3,
             max_waiters: 16_384,
-            max_response_size: 1 << 20,
+            max_response_bytes: 1 << 20,
         }
     }
 
@@ -75,7 +79,11 @@ impl Config {
     }
 
     /// Different clients of one server keep different records.
-    pub(super) fn store_key(&self, endpoint: &str) -> String {
+    pub(super) fn store_key(&self, endpoint: &Url) -> String {
+        // A store may show its keys, and a query may hold a secret.
+        let digest = |query: &str| BASE64_URL_SAFE_NO_PAD.encode(Hash::hash(query.as_bytes()));
+        let mut endpoint = endpoint.clone();
+        endpoint.set_query(endpoint.query().map(digest).as_deref());
         let kind = if self.is_machine() { "machine" } else { "user" };
         match &self.registered {
             Some(client) => format!("{endpoint} {kind} {}", client.id),

@@ -8,6 +8,7 @@ use super::Scopes;
 pub enum Error {
     /// A document or a setting has a missing, malformed or unacceptable field.
     #[error("`{field}` in {document} {problem}")]
+    #[non_exhaustive]
     Field {
         /// What held the field, such as "the authorization server's metadata".
         document: &'static str,
@@ -18,6 +19,7 @@ pub enum Error {
     },
     /// None of the places where a metadata document may be has one.
     #[error("could not find {document}: {tried}")]
+    #[non_exhaustive]
     NoMetadata {
         /// What was looked for.
         document: &'static str,
@@ -26,6 +28,7 @@ pub enum Error {
     },
     /// A request got no usable answer. Trying again later may help.
     #[error("the request to {url} failed: {reason}")]
+    #[non_exhaustive]
     Unavailable {
         /// Where the request went.
         url: String,
@@ -34,6 +37,7 @@ pub enum Error {
     },
     /// The authorization server, or the user, said no.
     #[error("the authorization server refused {what}: {code} {description}")]
+    #[non_exhaustive]
     Refused {
         /// What was asked for.
         what: &'static str,
@@ -46,6 +50,7 @@ pub enum Error {
     #[error(
         "{issuer} offers no registration that this client can use; register by hand and configure the client id"
     )]
+    #[non_exhaustive]
     NoRegistration {
         /// The authorization server.
         issuer: String,
@@ -54,6 +59,7 @@ pub enum Error {
     #[error(
         "the client id belongs to {expected}, but the server's `authorization_servers` now names {found}; configure a client that is registered there"
     )]
+    #[non_exhaustive]
     IssuerChanged {
         /// The authorization server that the client is registered with.
         expected: String,
@@ -65,6 +71,7 @@ pub enum Error {
     TokenRejected,
     /// Asking for more scopes did not help, or cannot.
     #[error("the server wants the scopes `{required}`, and asking for them did not help")]
+    #[non_exhaustive]
     InsufficientScope {
         /// The scopes in the server's challenge.
         required: Scopes,
@@ -75,9 +82,12 @@ pub enum Error {
     /// The client's private key could not sign.
     #[error("could not sign the client assertion: {0}")]
     Signing(String),
-    /// The credential store failed, or holds something unreadable.
+    /// The credential store failed. Trying again later may help.
     #[error("the credential store failed: {0}")]
     Store(String),
+    /// The stored record cannot be used. It is left as it is, for a person to mend or remove.
+    #[error("the credential store's record {0}")]
+    Record(String),
     /// Too many requests are waiting already.
     #[error("too many requests are waiting for authorization (`max_waiters`)")]
     Busy,

@@ -31,7 +31,7 @@ pub use config::{Config, Registered};
 pub use error::Error;
 pub use exchange::{Request, Response};
 pub use flow::{Action, Ambient, Credentials, Event, Flow, Notice, OpId, WaiterId};
-pub use resource::{Claims, ProtectedResource, Reply, Screening, VerifyError};
+pub use resource::{Claims, ProtectedResource, Screening, VerifyError};
 pub use scopes::Scopes;
 pub use secret::Secret;
 pub use sign_in::SignIn;

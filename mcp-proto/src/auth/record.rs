@@ -32,17 +32,17 @@ impl Record {
         // serde's own message may quote a value, and a value may be a token.
         let damaged = |error: serde_json::Error| {
             let (line, column) = (error.line(), error.column());
-            Error::Store(format!("its record is damaged at line {line}, column {column}"))
+            Error::Record(format!("is damaged at line {line}, column {column}"))
         };
         let Versioned { version } = serde_json::from_str(text.expose()).map_err(damaged)?;
         if version != VERSION {
-            return Err(Error::Store(format!(
-                "its record has version {version}, and this program reads version {VERSION}"
+            return Err(Error::Record(format!(
+                "has version {version}, and this program reads version {VERSION}"
             )));
         }
         let record: Self = serde_json::from_str(text.expose()).map_err(damaged)?;
         if record.endpoint != endpoint {
-            return Err(Error::Store("its record is for another `endpoint`".into()));
+            return Err(Error::Record("is for another `endpoint`".into()));
         }
         Ok(record)
     }

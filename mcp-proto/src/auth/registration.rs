@@ -22,8 +22,8 @@ pub(super) struct Client {
 #[serde(rename_all = "snake_case")]
 pub(super) enum Authentication {
     None,
-    ClientSecretBasic(Secret),
-    ClientSecretPost(Secret),
+    ClientSecretBasic(#[serde(serialize_with = "Secret::store")] Secret),
+    ClientSecretPost(#[serde(serialize_with = "Secret::store")] Secret),
     PrivateKeyJwt,
 }
 

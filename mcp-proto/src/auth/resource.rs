@@ -12,6 +12,7 @@ use super::address::Link;
 use super::challenge::INSUFFICIENT_SCOPE;
 use super::discovery::{RESOURCE_PATH, path_of};
 use super::{Challenge, Error, Scopes, Secret};
+use crate::wire::HttpResponse;
 
 /// An MCP server as an OAuth resource server (RFC 9728, RFC 6750).
 #[derive(Clone, Debug)]
@@ -28,33 +29,9 @@ pub struct ProtectedResource {
 #[derive(Clone, Debug)]
 pub enum Screening {
     /// Send this, and do not serve the request.
-    Reply(Reply),
+    Respond(HttpResponse),
     /// Verify this token, and give the result to [`ProtectedResource::admit`].
     Verify(Secret),
-}
-
-/// A complete HTTP response.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Reply {
-    /// The status code.
-    pub status: u16,
-    /// The headers. Their values are printable ASCII.
-    pub headers: Vec<(&'static str, String)>,
-    /// The body.
-    pub body: String,
-}
-
-#[cfg(feature = "http")]
-impl<B: From<String>> TryFrom<Reply> for http::Response<B> {
-    type Error = http::Error;
-
-    /// Fails only for a reply whose fields were changed to something invalid.
-    fn try_from(reply: Reply) -> Result<Self, http::Error> {
-        let head = http::Response::builder().status(reply.status);
-        let head = reply.headers.into_iter().fold(head, |head, (name, it)| head.header(name, it));
-        head.body(reply.body.into())
-    }
 }
 
 /// What a verified token says.
@@ -137,38 +114,37 @@ impl ProtectedResource {
         authorization: impl IntoIterator<Item = &'a [u8]>,
     ) -> Screening {
         if path.trim_end_matches('/') == self.metadata_path {
-            return Screening::Reply(self.metadata(method));
+            return Screening::Respond(self.metadata(method));
         }
         let mut values = authorization.into_iter();
         let value = values.next().unwrap_or_default().trim_ascii();
         let malformed = |why| self.refuse(400, Some("invalid_request"), why, &self.required);
         if values.next().is_some() {
-            return Screening::Reply(malformed("the Authorization header is repeated"));
+            return Screening::Respond(malformed("the Authorization header is repeated"));
         }
         let (scheme, token) = value.split_at(memchr::memchr(b' ', value).unwrap_or(value.len()));
         if !scheme.eq_ignore_ascii_case(b"bearer") {
             // RFC 6750: a request that offers no token is given no error code.
             let reply = self.refuse(401, None, "a bearer token is required", &self.required);
-            return Screening::Reply(reply);
+            return Screening::Respond(reply);
         }
         match str::from_utf8(token.trim_ascii()) {
             Ok(token) if !token.is_empty() && token.bytes().all(|it| it.is_ascii_graphic()) => {
                 Screening::Verify(token.into())
             }
-            _ => Screening::Reply(malformed("the bearer token is malformed")),
+            _ => Screening::Respond(malformed("the bearer token is malformed")),
         }
     }
 
     /// Judges a request by what the verifier made of its token.
-    pub fn admit(&self, verified: Result<Claims, VerifyError>) -> Result<Claims, Reply> {
+    pub fn admit(&self, verified: Result<Claims, VerifyError>) -> Result<Claims, HttpResponse> {
         let mut claims = verified.map_err(|error| match error {
             VerifyError::Invalid(why) => {
                 self.refuse(401, Some("invalid_token"), &why, &self.required)
             }
             VerifyError::Unavailable(_) => {
-                let mut reply = json_reply(503, &json!({"error": "temporarily_unavailable"}));
-                reply.headers.push(("retry-after", "5".into()));
-                reply
+                json_reply(503, &json!({"error": "temporarily_unavailable"}))
+                    .with_header("retry-after", "5")
             }
         })?;
         while let Some((_, narrower)) = (self.implied.iter())
@@ -181,7 +157,7 @@ impl ProtectedResource {
     }
 
     /// Checks for scopes that only some requests need. The refusal makes a client step up.
-    pub fn demand(&self, claims: &Claims, scopes: &Scopes) -> Result<(), Reply> {
+    pub fn demand(&self, claims: &Claims, scopes: &Scopes) -> Result<(), HttpResponse> {
         if claims.scopes.covers(scopes) {
             return Ok(());
         }
@@ -189,13 +165,8 @@ impl ProtectedResource {
     }
 
     /// The document is public, so a page of any origin may read it.
-    fn metadata(&self, method: &str) -> Reply {
-        let bare = |status, name, value: &str| Reply {
-            status,
-            headers: [(name, value.into())].into(),
-            body: String::new(),
-        };
-        let mut reply = match method {
+    fn metadata(&self, method: &str) -> HttpResponse {
+        let response = match method {
             "GET" | "HEAD" => {
                 let mut document = json!({
                     "resource": self.resource,
@@ -207,23 +178,21 @@ impl ProtectedResource {
                 }
                 json_reply(200, &document)
             }
-            "OPTIONS" => bare(204, "access-control-allow-headers", "*"),
-            _ => bare(405, "allow", "GET, HEAD, OPTIONS"),
+            "OPTIONS" => HttpResponse::empty(204).with_header("access-control-allow-headers", "*"),
+            _ => HttpResponse::empty(405).with_header("allow", "GET, HEAD, OPTIONS"),
         };
-        reply.headers.push(("access-control-allow-origin", "*".into()));
-        reply
+        response.with_header("access-control-allow-origin", "*")
     }
 
-    fn refuse(&self, status: u16, error: Option<&str>, why: &str, scopes: &Scopes) -> Reply {
+    fn refuse(&self, status: u16, error: Option<&str>, why: &str, scopes: &Scopes) -> HttpResponse {
         let challenge = Challenge {
             error: error.map(String::from),
             scope: scopes.clone(),
             resource_metadata: Some(self.metadata_url.clone()),
         };
         let body = json!({"error": error.unwrap_or("unauthorized"), "error_description": why});
-        let mut reply = json_reply(status, &body);
-        reply.headers.push(("www-authenticate", challenge.header(error.and(Some(why)))));
-        reply
+        json_reply(status, &body)
+            .with_header("www-authenticate", challenge.header(error.and(Some(why))))
     }
 }
 
@@ -236,7 +205,6 @@ fn web_url(field: &'static str, text: &str) -> Result<url::Url, Error> {
     Err(Error::field(NAME, field, "must be an http or https URL without a query"))
 }
 
-fn json_reply(status: u16, body: &Value) -> Reply {
-    let headers = [("content-type", "application/json".into())].into();
-    Reply { status, headers, body: body.to_string() }
+fn json_reply(status: u16, body: &Value) -> HttpResponse {
+    HttpResponse::json(status, |out| out.extend(body.to_string().bytes()))
 }

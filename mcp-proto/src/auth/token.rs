@@ -22,7 +22,9 @@ pub(super) struct Tokens {
     /// Names the sign-in that these descend from. While it stays the same, so does the user.
     pub(super) sign_in: String,
     pub(super) client_id: String,
+    #[serde(serialize_with = "Secret::store")]
     pub(super) access_token: Secret,
+    #[serde(serialize_with = "Secret::store_any")]
     pub(super) refresh_token: Option<Secret>,
     pub(super) scopes: Scopes,
     pub(super) issued_at: u64,

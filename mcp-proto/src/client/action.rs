@@ -42,6 +42,7 @@ pub enum Action {
         how: Stop,
     },
     /// Send an HTTP request and report its response. Follow no redirect.
+    #[non_exhaustive]
     Http {
         /// The new exchange.
         exchange: ExchangeId,
@@ -72,6 +73,7 @@ pub enum Action {
         outcome: Result<Reply, Error>,
     },
     /// A listen or a watch is open. This comes at most once, before any update.
+    #[non_exhaustive]
     Subscribed {
         /// The subscription.
         call: CallId,
@@ -91,6 +93,7 @@ pub enum Action {
         update: Update,
     },
     /// The server asks for input, in either era. Report [`Event::answer`](super::Event::answer).
+    #[non_exhaustive]
     Input {
         /// The question.
         input: InputId,
@@ -104,6 +107,7 @@ pub enum Action {
     /// The server refused an exchange's credentials. Drop its response, find better credentials
     /// than it carried, and report [`Event::authorized`](super::Event::authorized) or
     /// [`Event::authorization_failed`](super::Event::authorization_failed).
+    #[non_exhaustive]
     Authorize {
         /// The exchange. The request will be sent again as a new one.
         exchange: ExchangeId,

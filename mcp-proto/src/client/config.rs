@@ -15,7 +15,7 @@ use crate::wire::ProtocolVersion;
 #[non_exhaustive]
 pub struct Config {
     /// How the server is reached.
-    pub transport: Transport,
+    pub transport: TransportKind,
     /// The client's name and version.
     pub info: Implementation,
     /// What the application can do. [`Action::Input`](super::Action::Input) asks for nothing else.
@@ -51,7 +51,11 @@ pub struct Config {
 
 impl Config {
     /// The default settings for a client with this name and version.
-    pub fn new(transport: Transport, name: impl Into<String>, version: impl Into<String>) -> Self {
+    pub fn new(
+        transport: TransportKind,
+        name: impl Into<String>,
+        version: impl Into<String>,
+    ) -> Self {
         Self {
             transport,
             info: Implementation::new(name, version),
@@ -78,7 +82,7 @@ impl Config {
 
 impl Default for Config {
     fn default() -> Self {
-        Self::new(Transport::Stream, env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION"))
+        Self::new(TransportKind::Stream, env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION"))
     }
 }
 
@@ -86,12 +90,12 @@ impl Default for Config {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "trace", derive(Serialize, Deserialize), serde(rename_all = "snake_case"))]
 #[non_exhaustive]
-pub enum Transport {
+pub enum TransportKind {
     /// A byte stream with no process behind it.
     Stream,
     /// The standard streams of a child process.
     Child,
-    /// Streamable HTTP; see [`Transport::http`].
+    /// Streamable HTTP; see [`TransportKind::http`].
     #[non_exhaustive]
     Http {
         /// The endpoint's origin and path.
@@ -99,7 +103,7 @@ pub enum Transport {
     },
 }
 
-impl Transport {
+impl TransportKind {
     /// Streamable HTTP to `url`, against which redirects are resolved.
     ///
     /// Its user information and query may be secret, so only the driver keeps those.

@@ -8,7 +8,7 @@ use super::encode::Identity;
 use super::handshake::Stage;
 use super::machine::Timer;
 use super::reconnect::Attempts;
-use super::{Action, Client, Config, Era, ErrorKind, Notice, Peer, Transport};
+use super::{Action, Client, Config, Era, ErrorKind, Notice, Peer, TransportKind};
 use crate::Instant;
 use crate::wire::ProtocolVersion;
 
@@ -83,7 +83,7 @@ fn first_version(config: &Config) -> ProtocolVersion {
 
 impl Client {
     pub(super) fn is_http(&self) -> bool {
-        matches!(self.config.transport, Transport::Http { .. })
+        matches!(self.config.transport, TransportKind::Http { .. })
     }
 
     pub(super) fn connect(&mut self) {

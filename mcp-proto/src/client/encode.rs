@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 
 use super::call::{Call, Fate, Flight, Key, State, Work};
 use super::reconnect::Chain;
-use super::{Client, Config, Progress, Request, Until};
+use super::{Client, Config, ProgressMode, Request, Until};
 use crate::model::{LoggingLevel, revision};
 use crate::wire::write::{self, Fields};
 use crate::wire::{
@@ -54,8 +54,8 @@ pub(super) fn gather_meta(request: &mut Request) {
         let merged = kept.fold(ObjectWriter::new(), |out, (key, value)| out.json(&key, &value));
         request.meta = merged.members(&request.meta, &[]).finish();
     }
-    if request.progress == Progress::Off && request.meta.has(meta::PROGRESS_TOKEN) {
-        request.progress = Progress::Report;
+    if request.progress == ProgressMode::Off && request.meta.has(meta::PROGRESS_TOKEN) {
+        request.progress = ProgressMode::Report;
     }
 }
 
@@ -110,7 +110,7 @@ fn write_params(fields: &mut Fields<'_>, call: &Call, id: Option<&RequestId>, st
         }
         return;
     };
-    let wants_progress = request.progress != Progress::Off && call.step.is_none();
+    let wants_progress = request.progress != ProgressMode::Off && call.step.is_none();
     if stamp.version.is_modern() || wants_progress || !request.meta.is_empty() {
         fields.object(meta::KEY, |fields| {
             fields.members(&request.meta, &RESERVED);

@@ -52,12 +52,14 @@ pub enum ErrorKind {
     Cancelled,
     /// The server cancelled the subscription or the task.
     #[error("cancelled by the server{}", after_colon(.reason.as_deref()))]
+    #[non_exhaustive]
     CancelledByServer {
         /// Its reason.
         reason: Option<String>,
     },
     /// An HTTP exchange ended without a JSON-RPC response.
     #[error("HTTP {status} with no JSON-RPC response{}", after_colon(Some(.body)))]
+    #[non_exhaustive]
     Http {
         /// The status code.
         status: u16,
@@ -69,6 +71,7 @@ pub enum ErrorKind {
     },
     /// A redirect that is not followed: only a 307 or 308 within the origin is.
     #[error("HTTP {status} leads to {location}; configure that URL if it is the right one")]
+    #[non_exhaustive]
     Redirect {
         /// The status code.
         status: u16,
@@ -83,6 +86,7 @@ pub enum ErrorKind {
     Transport(String),
     /// The child process exited.
     #[error("the server exited ({status}){}", after_colon(Some(.stderr)))]
+    #[non_exhaustive]
     Exited {
         /// Its exit status.
         status: String,
@@ -103,12 +107,14 @@ pub enum ErrorKind {
     Closed,
     /// The server speaks no revision that the client accepts.
     #[error("no protocol version in common; the server supports [{}]", .supported.join(", "))]
+    #[non_exhaustive]
     NoCommonVersion {
         /// What the server named.
         supported: Vec<String>,
     },
     /// The negotiated revision does not have the method.
     #[error("protocol version {version} has no {method}; use {instead}")]
+    #[non_exhaustive]
     Unsupported {
         /// The method.
         method: String,
@@ -117,6 +123,9 @@ pub enum ErrorKind {
         /// What does its job.
         instead: String,
     },
+    /// The client's settings, such as a URL, cannot work.
+    #[error("invalid settings: {0}")]
+    InvalidConfig(String),
     /// The request cannot be sent as it is.
     #[error("invalid request: {0}")]
     InvalidRequest(String),
@@ -131,6 +140,7 @@ pub enum ErrorKind {
     Input(RpcError),
     /// One of the [`Limits`](super::Limits) was passed.
     #[error("past the limit of {value} ({name})")]
+    #[non_exhaustive]
     Limit {
         /// The setting's name.
         name: String,
@@ -148,8 +158,9 @@ impl ErrorKind {
         Self::InvalidResponse(reason.into())
     }
 
-    /// Whether the same request could succeed later.
-    pub(super) fn is_transient(&self) -> bool {
+    /// Whether the same request could succeed later. Before sending it again, look at
+    /// [`Error::may_have_run`].
+    pub fn is_transient(&self) -> bool {
         match self {
             Self::Http { status, .. } => matches!(status, 200..=299 | 408 | 409 | 429 | 500..),
             Self::Transport(_) | Self::Exited { .. } | Self::Timeout(_) => true,
@@ -260,6 +271,7 @@ pub enum Fault {
     Malformed(Problem),
     /// A tool was left out of a list.
     #[error("the tool {name} was left out: {reason}")]
+    #[non_exhaustive]
     InvalidTool {
         /// The tool's name.
         name: String,
@@ -268,6 +280,7 @@ pub enum Fault {
     },
     /// The log level or a resource subscription could not be set up in a new session.
     #[error("{method} could not be repeated for the new session: {error}")]
+    #[non_exhaustive]
     NotRestored {
         /// The request's method.
         method: String,

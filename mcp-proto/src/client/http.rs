@@ -17,7 +17,7 @@ use super::exchange::{Exchange, Outgoing, Purpose, Reader};
 use super::handshake::Stage;
 use super::ids::Counter;
 use super::machine::Timer;
-use super::{Action, Client, ErrorKind, ExchangeId, Transport, encode, endpoint};
+use super::{Action, Client, ErrorKind, ExchangeId, TransportKind, encode, endpoint};
 use crate::wire::{Headers, HttpMethod, RequestHead, SessionId, header, method};
 
 const ACCEPT_BOTH: &str = "application/json, text/event-stream";
@@ -271,7 +271,7 @@ impl Client {
 
     /// The target that a server's URL names, if it lies within the configured origin.
     pub(super) fn resolve(&self, from: Option<&str>, reference: &str) -> Option<Arc<str>> {
-        let Transport::Http { url } = &self.config.transport else { return None };
+        let TransportKind::Http { url } = &self.config.transport else { return None };
         endpoint::resolve(url, from, reference).map(Arc::from)
     }
 

@@ -59,23 +59,23 @@ pub struct Stats {
     /// Its listens and watches.
     pub subscriptions: usize,
     /// The client's own messages in flight, such as a handshake or a cancellation.
-    pub own_calls: usize,
+    pub(crate) own_calls: usize,
     /// Ids on the wire that a response is expected for.
-    pub wire_ids: usize,
+    pub(crate) wire_ids: usize,
     /// Messages that wait for the pipe.
-    pub queued: usize,
-    /// HTTP exchanges, apart from the one in `standing_streams`.
+    pub(crate) queued: usize,
+    /// HTTP exchanges, apart from the GET stream that lasts as long as the connection.
     pub exchanges: usize,
     /// The pipe or the GET stream that stays open as long as the connection.
-    pub standing_streams: usize,
+    pub(crate) standing_streams: usize,
     /// Questions that the application has not answered.
     pub inputs: usize,
     /// Resources that listens and watches follow.
-    pub followed_uris: usize,
+    pub(crate) followed_uris: usize,
     /// Deadlines that are set.
-    pub timers: usize,
+    pub(crate) timers: usize,
     /// Whether the cache has a fetch or a store request in flight.
-    pub cache_busy: bool,
+    pub(crate) cache_busy: bool,
     /// Responses and progress that came after their call had settled, ever.
     pub late_messages: u64,
 }

@@ -3,10 +3,10 @@
 //! A driver feeds [`Event`]s to a [`Client`] and carries out its [`Action`]s:
 //!
 //! ```
-//! use mcp_proto::client::{Action, CallId, Client, Config, Event, Request, Transport};
+//! use mcp_proto::client::{Action, CallId, Client, Config, Event, Request, TransportKind};
 //! use mcp_proto::{Instant, wire::Object};
 //!
-//! let mut client = Client::new(Config::new(Transport::Child, "host", "1.0"));
+//! let mut client = Client::new(Config::new(TransportKind::Child, "host", "1.0"));
 //! client.handle(Instant::ZERO, Event::connect());
 //! client.handle(Instant::ZERO, Event::call(CallId(1), Request::new("tools/list", Object::new())));
 //!
@@ -68,11 +68,11 @@ pub use cache::{
     CacheConfig, CacheMode, StoreAnswer, StoreConfig, StoreId, StoreOperation, StoreOutcome,
     StoreRequest,
 };
-pub use config::{Config, Era, Limits, Timeouts, Transport};
+pub use config::{Config, Era, Limits, Timeouts, TransportKind};
 pub use error::{AuthorizationError, AuthorizationErrorKind, Error, ErrorKind, Fault};
 pub use event::Event;
 pub(crate) use event::EventKind;
 pub use ids::{CallId, ExchangeId, InputId, PipeId};
 pub use machine::{Client, Stats};
 pub use reconnect::Backoff;
-pub use request::{Progress, Reply, Request, Until};
+pub use request::{ProgressMode, Reply, Request, Until};

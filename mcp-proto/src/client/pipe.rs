@@ -11,7 +11,7 @@ use super::call::{Key, State};
 use super::connection::Phase;
 use super::machine::Timer;
 use super::receive::Source;
-use super::{Action, Client, ErrorKind, PipeId, Stop, Transport};
+use super::{Action, Client, ErrorKind, PipeId, Stop, TransportKind};
 use crate::Instant;
 use crate::wire::{LineDecoder, Malformed, Object};
 
@@ -87,7 +87,7 @@ impl Client {
     }
 
     fn has_child(&self) -> bool {
-        self.config.transport == Transport::Child
+        self.config.transport == TransportKind::Child
     }
 
     pub(super) fn enqueue(&mut self, key: Key) {

@@ -5,7 +5,7 @@ use alloc::string::String;
 use bytes::Bytes;
 
 use super::call::{Fate, Job, Key};
-use super::{Client, ErrorKind, Fault, Notice, Progress};
+use super::{Client, ErrorKind, Fault, Notice, ProgressMode};
 use crate::model::Change;
 use crate::wire::{
     Frame, Malformed, Message, Notification, Object, Problem, RequestId, Response, Shape, meta,
@@ -165,9 +165,9 @@ impl Client {
         };
         let Some(call) = self.calls.get(key) else { return };
         match call.request.progress {
-            Progress::Off => return,
-            Progress::Report => {}
-            Progress::Extend => {
+            ProgressMode::Off => return,
+            ProgressMode::Report => {}
+            ProgressMode::Extend => {
                 call.clock.restart(self.now);
                 self.retime(key);
             }

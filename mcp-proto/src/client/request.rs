@@ -26,12 +26,12 @@ pub struct Request {
     pub until: Until,
     /// Replaces [`Timeouts::request`](super::Timeouts::request).
     ///
-    /// A task's polls restart the default timeout, but this one only under [`Progress::Extend`].
+    /// A task's polls restart the default timeout, but this one only under [`ProgressMode::Extend`].
     pub timeout: Option<Duration>,
     /// Replaces [`Timeouts::total`](super::Timeouts::total), which otherwise grows to `timeout`.
     pub total_timeout: Option<Duration>,
     /// Whether to ask for progress.
-    pub progress: Progress,
+    pub progress: ProgressMode,
     /// How to treat the response cache.
     pub cache: CacheMode,
     /// For a list without a cursor: whether to fetch every page and join them. Default: yes.
@@ -51,7 +51,7 @@ impl Request {
             until: Until::Complete,
             timeout: None,
             total_timeout: None,
-            progress: Progress::Off,
+            progress: ProgressMode::Off,
             cache: CacheMode::Use,
             all_pages: true,
             needs_definition: false,
@@ -103,7 +103,7 @@ pub enum Until {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "trace", derive(Serialize, Deserialize), serde(rename_all = "snake_case"))]
 #[non_exhaustive]
-pub enum Progress {
+pub enum ProgressMode {
     /// Asks for none, unless the request's `_meta` has a progress token.
     #[default]
     Off,
@@ -124,6 +124,14 @@ pub struct Reply {
     pub cached: bool,
     /// For `tools/call`: the tool's output schema, if it has one and its definition was known.
     pub output_schema: Option<Json>,
+}
+
+impl Reply {
+    /// Whether this announces a [`Task`](crate::model::Task) instead of the call's result; see
+    /// [`Until::TaskStarts`].
+    pub fn is_task(&self) -> bool {
+        self.result.text("resultType").as_deref() == Some("task")
+    }
 }
 
 impl From<Object> for Reply {

@@ -8,7 +8,7 @@ use core::time::Duration;
 use super::call::{Key, Work};
 use super::input::{requests_in, with_responses};
 use super::reconnect::Attempts;
-use super::{Client, ErrorKind, Notice, Progress, Request};
+use super::{Client, ErrorKind, Notice, ProgressMode, Request};
 use crate::model::TaskStatus;
 use crate::wire::{Object, ObjectWriter, RpcError, method};
 
@@ -132,7 +132,7 @@ impl Client {
         let Work::Task(task) = &call.work else { return };
         let delay = delay.or(task.interval).unwrap_or(self.config.timeouts.task_poll);
         call.step = Some(task.poll());
-        if call.request.timeout.is_none() || call.request.progress == Progress::Extend {
+        if call.request.timeout.is_none() || call.request.progress == ProgressMode::Extend {
             call.clock.restart(self.now + delay);
             self.retime(key);
         }

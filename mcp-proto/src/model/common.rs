@@ -22,6 +22,7 @@ keyword! {
     /// Who may share a cached result. An empty or unknown scope reads as `Private`.
     ///
     /// The narrower scope is the lesser.
+    #[non_exhaustive]
     CacheScope {
         /// Only callers with the same authorization.
         Private = "private",

@@ -98,6 +98,15 @@ pub(super) fn object(value: Value) -> Decoded<Value> {
     JsonObject::decode(value).map(Value::Object)
 }
 
+/// An object whose members all have one type.
+pub(super) fn members<T: Decode, C: FromIterator<(String, T)>>(value: Value) -> Decoded<C> {
+    let decode = |(key, member)| match T::decode(member) {
+        Ok(member) => Ok((key, member)),
+        Err(error) => Err(error.under(&key)),
+    };
+    JsonObject::decode(value)?.into_iter().map(decode).collect()
+}
+
 /// Any number of milliseconds: fractions are cut off, and a negative time is zero.
 pub(super) fn millis(value: Value) -> Decoded<u64> {
     value.as_u64().map_or_else(|| f64::decode(value).map(|millis| millis as u64), Ok)
@@ -184,12 +193,7 @@ impl<T: Decode> Decode for Vec<T> {
 
 impl<T: Decode> Decode for BTreeMap<String, T> {
     fn decode(value: Value) -> Decoded<Self> {
-        let mut decoded = Self::new();
-        for (key, member) in JsonObject::decode(value)? {
-            let member = T::decode(member).map_err(|error| error.under(&key))?;
-            decoded.insert(key, member);
-        }
-        Ok(decoded)
+        members(value)
     }
 }
 

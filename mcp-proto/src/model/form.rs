@@ -4,7 +4,7 @@ use alloc::{collections::BTreeMap, string::String, vec::Vec};
 
 use serde_json::{Number, Value};
 
-use super::decode::or_default;
+use super::decode::{Decode, Decoded, members, or_default};
 
 keyword! {
     /// The numbers that a field takes.
@@ -43,7 +43,7 @@ record! {
     #[derive(Default)]
     FormSchema("type" = "object") {
         /// The fields, by name.
-        properties: BTreeMap<String, PrimitiveSchemaDefinition> = "properties" via or_default,
+        properties: FormFields = "properties" via or_default,
     } optional {
         /// The fields that must be filled in.
         required: Vec<String> = "required",
@@ -163,8 +163,53 @@ impl FormSchema {
         name: &str,
         field: impl Into<PrimitiveSchemaDefinition>,
     ) -> Self {
-        self.properties.insert(name.into(), field.into());
+        self.properties.insert(name, field);
         self
+    }
+}
+
+/// The fields of a form. They are sent, and so shown, in the order in which they were added.
+///
+/// A decoded form has them by name, unless serde_json's `preserve_order` is on.
+#[derive(Clone, Debug, Default)]
+pub struct FormFields(Vec<(String, PrimitiveSchemaDefinition)>);
+
+impl FormFields {
+    /// Adds a field at the end, or replaces the one of that name.
+    pub fn insert(&mut self, name: &str, field: impl Into<PrimitiveSchemaDefinition>) {
+        match self.0.iter_mut().find(|(known, _)| known == name) {
+            Some((_, known)) => *known = field.into(),
+            None => self.0.push((name.into(), field.into())),
+        }
+    }
+
+    /// The field of that name.
+    pub fn get(&self, name: &str) -> Option<&PrimitiveSchemaDefinition> {
+        self.iter().find(|(known, _)| *known == name).map(|(_, field)| field)
+    }
+
+    /// Each field with its name, in order.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &PrimitiveSchemaDefinition)> {
+        self.0.iter().map(|(name, field)| (name.as_str(), field))
+    }
+}
+
+/// As for JSON objects, the order does not count.
+impl PartialEq for FormFields {
+    fn eq(&self, other: &Self) -> bool {
+        self.iter().collect::<BTreeMap<_, _>>() == other.iter().collect()
+    }
+}
+
+impl serde::Serialize for FormFields {
+    fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_map(self.iter())
+    }
+}
+
+impl Decode for FormFields {
+    fn decode(value: Value) -> Decoded<Self> {
+        members(value).map(Self)
     }
 }
 

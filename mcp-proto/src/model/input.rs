@@ -2,13 +2,11 @@
 
 use alloc::{collections::BTreeMap, string::String};
 
-use serde::Serialize;
 use serde_json::Value;
 
 use super::{
-    ClientCapabilities, CreateMessageRequestParams, CreateMessageResult, ElicitRequestFormParams,
-    ElicitRequestParams, ElicitRequestUrlParams, ElicitResult, IncludeContext, JsonObject,
-    ListRootsRequestParams, ListRootsResult,
+    ClientCapabilities, CreateMessageRequestParams, ElicitRequestFormParams, ElicitRequestParams,
+    ElicitRequestUrlParams, IncludeContext, JsonObject, ListRootsRequestParams,
 };
 use crate::wire::method;
 
@@ -27,22 +25,6 @@ union! {
     CreateMessage(CreateMessageRequest) = Some(method::CREATE_MESSAGE),
     /// The client's roots.
     ListRoots(ListRootsRequest) = Some(method::ROOTS_LIST),
-}
-
-/// A client's answer to an [`InputRequest`].
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[serde(untagged)]
-#[non_exhaustive]
-#[allow(clippy::large_enum_variant, reason = "boxes would get in the way of patterns")]
-pub enum InputResponse {
-    /// The user's answer.
-    Elicit(ElicitResult),
-    /// The model's message.
-    CreateMessage(CreateMessageResult),
-    /// The client's roots.
-    ListRoots(ListRootsResult),
-    /// The answer to a request that this crate does not know.
-    Other(JsonObject),
 }
 
 record! {
@@ -175,7 +157,4 @@ conversions! {
     ElicitRequestUrlParams => InputRequest by ElicitRequest::new,
     CreateMessageRequestParams => InputRequest by CreateMessageRequest::new,
     ListRootsRequestParams => InputRequest by |params| ListRootsRequest::new().params(params),
-    ElicitResult => InputResponse by InputResponse::Elicit,
-    CreateMessageResult => InputResponse by InputResponse::CreateMessage,
-    ListRootsResult => InputResponse by InputResponse::ListRoots,
 }

@@ -94,10 +94,10 @@ macro_rules! list {
             fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
                 let mut map = to.serialize_map(None)?;
                 map.serialize_entry($key, &self.$items)?;
-                write_some(&mut map, "nextCursor", &self.next_cursor)?;
-                write_some(&mut map, "ttlMs", &self.ttl_ms)?;
-                write_some(&mut map, "cacheScope", &self.cache_scope)?;
-                write_some(&mut map, "_meta", &self.meta)?;
+                write_some(&mut map, "nextCursor", &self.next_cursor, &self.extra)?;
+                write_some(&mut map, "ttlMs", &self.ttl_ms, &self.extra)?;
+                write_some(&mut map, "cacheScope", &self.cache_scope, &self.extra)?;
+                write_some(&mut map, "_meta", &self.meta, &self.extra)?;
                 finish(map, &self.extra, &[$key, "nextCursor", "ttlMs", "cacheScope", "_meta"])
             }
         }

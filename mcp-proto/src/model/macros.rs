@@ -56,7 +56,7 @@ macro_rules! record {
                 let mut map = to.serialize_map(None)?;
                 $(serde::ser::SerializeMap::serialize_entry(&mut map, $tag_key, $tag)?;)?
                 $(serde::ser::SerializeMap::serialize_entry(&mut map, $key, &self.$field)?;)*
-                $($crate::model::macros::write_some(&mut map, $opt_key, &self.$opt)?;)*
+                $($crate::model::macros::write_some(&mut map, $opt_key, &self.$opt, &self.extra)?;)*
                 let known = &[$($tag_key,)? $($key,)* $($opt_key,)*];
                 $crate::model::macros::finish(map, &self.extra, known)
             }
@@ -212,15 +212,21 @@ macro_rules! convert {
     };
 }
 
+/// Writes a field, or else what `extra` has under its key. A program may have put a member there
+/// before the member had a field.
 pub(super) fn write_some<M: SerializeMap>(
     map: &mut M,
     key: &str,
     value: &Option<impl Serialize>,
+    extra: &JsonObject,
 ) -> Result<(), M::Error> {
-    value.as_ref().map_or(Ok(()), |value| map.serialize_entry(key, value))
+    match value {
+        Some(value) => map.serialize_entry(key, value),
+        None => extra.get(key).map_or(Ok(()), |value| map.serialize_entry(key, value)),
+    }
 }
 
-/// Writes the `extra` members, apart from those that would repeat a field's key.
+/// Writes the `extra` members, apart from those that belong to a field.
 pub(super) fn finish<M: SerializeMap>(
     mut map: M,
     extra: &JsonObject,

@@ -65,12 +65,12 @@ pub use elicitation::{
     ElicitResult, ElicitationCompleteNotificationParams, UrlElicitationRequired,
 };
 pub use form::{
-    BooleanSchema, EnumItems, EnumOption, FormSchema, MultiSelectEnumSchema, NumberSchema,
-    NumberType, PrimitiveSchemaDefinition, SingleSelectEnumSchema, StringSchema,
+    BooleanSchema, EnumItems, EnumOption, FormFields, FormSchema, MultiSelectEnumSchema,
+    NumberSchema, NumberType, PrimitiveSchemaDefinition, SingleSelectEnumSchema, StringSchema,
 };
 pub use input::{
     CreateMessageRequest, ElicitRequest, InputRequest, InputRequests, InputRequiredResult,
-    InputResponse, InputResponses, ListRootsRequest,
+    InputResponses, ListRootsRequest,
 };
 pub use legacy_task::{
     GetTaskPayloadRequestParams, LegacyCreateTaskResult, LegacyTask, ListTasksRequestParams,

@@ -126,11 +126,16 @@ const TASKS: &str = "taskIds";
 impl Serialize for Filter {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
         let mut map = to.serialize_map(None)?;
-        write_some(&mut map, TOOLS, &self.tools.then_some(true))?;
-        write_some(&mut map, PROMPTS, &self.prompts.then_some(true))?;
-        write_some(&mut map, RESOURCES, &self.resources.then_some(true))?;
-        write_some(&mut map, URIS, &Some(&self.uris).filter(|uris| !uris.is_empty()))?;
-        write_some(&mut map, TASKS, &Some(&self.task_ids).filter(|ids| !ids.is_empty()))?;
+        write_some(&mut map, TOOLS, &self.tools.then_some(true), &self.extra)?;
+        write_some(&mut map, PROMPTS, &self.prompts.then_some(true), &self.extra)?;
+        write_some(&mut map, RESOURCES, &self.resources.then_some(true), &self.extra)?;
+        write_some(&mut map, URIS, &Some(&self.uris).filter(|uris| !uris.is_empty()), &self.extra)?;
+        write_some(
+            &mut map,
+            TASKS,
+            &Some(&self.task_ids).filter(|ids| !ids.is_empty()),
+            &self.extra,
+        )?;
         finish(map, &self.extra, &[TOOLS, PROMPTS, RESOURCES, URIS, TASKS])
     }
 }

@@ -1,9 +1,11 @@
+use alloc::string::String;
+
 use bytes::Bytes;
 #[cfg(feature = "trace")]
 use serde::{Deserialize, Serialize};
 
-use super::{DispatchId, ExchangeId, HttpResponse, Principal, Request, ToHub};
-use crate::wire::{Malformed, Notification, ResponseHead};
+use super::{DispatchId, ExchangeId, Principal, Request, ToHub};
+use crate::wire::{HttpResponse, Malformed, Object, ResponseHead};
 
 /// What a [`Connection`](super::Connection) wants its driver to do.
 ///
@@ -73,8 +75,10 @@ pub enum Notice {
     /// The client sent a notification that the protocol itself does not act on.
     #[non_exhaustive]
     Notification {
-        /// The message.
-        notification: Notification,
+        /// The method.
+        method: String,
+        /// The params.
+        params: Object,
         /// Who sent it, if that is known.
         principal: Option<Principal>,
     },

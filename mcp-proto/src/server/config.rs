@@ -126,7 +126,7 @@ pub struct Limits {
     /// Events that one session keeps for resumed streams. The newest is always kept. 1 MiB.
     pub max_replay_bytes: usize,
     /// How often one task or legacy request may ask for input. 16.
-    pub max_input_rounds: u32,
+    pub max_input_rounds: usize,
 }
 
 impl Default for Limits {

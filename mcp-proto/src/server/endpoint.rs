@@ -11,13 +11,13 @@ use serde::{Deserialize, Serialize};
 
 use super::event::EventKind;
 use super::{
-    Action, Config, Connection, ConnectionId, Event, ExchangeId, HttpResponse, Hub, HubAction,
-    HubEvent, Principal, Refusal, Route,
+    Action, Config, Connection, ConnectionId, Event, ExchangeId, HttpRoute, Hub, HubAction,
+    HubEvent, Principal, Refusal,
 };
 use crate::Instant;
 use crate::model::Change;
 use crate::time::Timers;
-use crate::wire::{RequestHead, SessionId};
+use crate::wire::{HttpResponse, RequestHead, SessionId};
 
 /// A [`Hub`] and all its [`Connection`]s. It routes HTTP requests, carries the messages between
 /// them and merges their timers, so a driver never sees [`Action::Hub`].
@@ -27,6 +27,31 @@ use crate::wire::{RequestHead, SessionId};
 ///
 /// The two limits that span a server count what only its driver sees, so the driver applies them:
 /// see [`Limits::check_calls`](super::Limits::check_calls) and its neighbour.
+///
+/// ```
+/// use mcp_proto::Instant;
+/// use mcp_proto::server::{Action, Config, ConnectionId, Endpoint, EndpointEvent, Event, Reply};
+///
+/// let (mut server, now) = (Endpoint::new(Config::new("calc", "1.0")), Instant::ZERO);
+/// let ping = concat!(r#"{"jsonrpc":"2.0","id":1,"method":"ping"}"#, "\n");
+/// for event in [Event::open(None), Event::read(ping)] {
+///     server.handle(now, EndpointEvent::on(ConnectionId(0), event));
+/// }
+///
+/// let mut output = Vec::new();
+/// while let Some((connection, action)) = server.poll_action() {
+///     let event = match action {
+///         Action::Dispatch(request) => Event::reply(request.dispatch(), Reply::unhandled(&request)),
+///         Action::Write(bytes) => {
+///             output.extend(bytes);
+///             Event::written()
+///         }
+///         _ => continue,
+///     };
+///     server.handle(now, EndpointEvent::on(connection, event));
+/// }
+/// assert_eq!(output, b"{\"jsonrpc\":\"2.0\",\"id\":1,\"result\":{}}\n");
+/// ```
 #[derive(Clone, Debug)]
 pub struct Endpoint {
     config: Arc<Config>,
@@ -238,13 +263,13 @@ impl Endpoint {
     ) -> Result<ConnectionId, HttpResponse> {
         let Arrival { head, body, principal, fresh } = arrival;
         let request = match self.config.route(self.config.check(head)?, body, principal) {
-            Route::Refuse(response) => return Err(response),
-            Route::Serve(_) | Route::Open(_) if self.shutting_down => {
+            HttpRoute::Refuse(response) => return Err(response),
+            HttpRoute::Serve(_) | HttpRoute::Open(_) if self.shutting_down => {
                 return Err(Refusal::ShuttingDown.into());
             }
-            Route::Serve(request) => request,
-            Route::Open(session) => session.with_id(fresh),
-            Route::Forward(session, request) => {
+            HttpRoute::Serve(request) => request,
+            HttpRoute::Open(session) => session.with_id(fresh),
+            HttpRoute::Forward(session, request) => {
                 let connection = self.hub.session(&session, request.principal())?;
                 self.tell(connection, Event::request(exchange, request));
                 return Ok(connection);

@@ -15,8 +15,9 @@ mod endpoint;
 mod event;
 mod hub;
 mod ids;
+mod refusal;
 mod request;
-mod response;
+mod round;
 mod route;
 mod seal;
 mod tasks;
@@ -35,16 +36,16 @@ pub use hub::{
     ToHub,
 };
 pub use ids::{ConnectionId, DispatchId, ExchangeId, Principal};
+pub use refusal::Refusal;
 pub use request::{Reply, Request};
-pub use response::{HttpResponse, Refusal};
-pub use route::{Checked, HttpRequest, NewSession, Route};
+pub use route::{CheckedHead, HttpRequest, HttpRoute, NewSession};
 pub use seal::{Seal, SealError};
 pub use tasks::{
     StoredTask, TaskAction, TaskConfig, TaskEvent, TaskOperation, TaskOutcome, TaskStats,
     TaskStoreId, TaskTicket, Tasks,
 };
 
-#[cfg(feature = "sim")]
+#[cfg(all(test, feature = "sim"))]
 pub(crate) use tasks::table::Table as TaskTable;
 #[cfg(feature = "sim")]
 pub(crate) use {

@@ -122,9 +122,9 @@ impl Request {
         self
     }
 
-    /// The same request from another principal, for tests and the simulator.
-    #[cfg(any(test, feature = "sim"))]
-    pub(crate) fn with_principal(mut self, principal: Option<Principal>) -> Self {
+    /// The same request from another principal, for testing a handler.
+    #[must_use]
+    pub fn with_principal(mut self, principal: Option<Principal>) -> Self {
         Arc::make_mut(&mut self.0).principal = principal;
         self
     }

@@ -9,10 +9,10 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::connection::Incoming;
-use super::{Config, HttpResponse, Principal, Refusal, allow};
+use super::{Config, Principal, Refusal, allow};
 use crate::wire::{
-    Frame, Headers, HttpMethod, Message, Object, ProtocolVersion, RequestHead, RpcError, SessionId,
-    header, meta, method,
+    Frame, Headers, HttpMethod, HttpResponse, Message, Object, ProtocolVersion, RequestHead,
+    RpcError, SessionId, header, meta, method,
 };
 
 /// Headers that a proxy may have routed by. Two values could send it one way and us another.
@@ -31,7 +31,7 @@ pub(super) const HEADERLESS: ProtocolVersion = ProtocolVersion::V2025_03_26;
 
 /// Where an HTTP request goes.
 #[derive(Clone, Debug)]
-pub enum Route {
+pub enum HttpRoute {
     /// Nowhere: send this response.
     Refuse(HttpResponse),
     /// To a new connection, which closes when the response ends.
@@ -92,7 +92,7 @@ enum Home {
 
 impl Config {
     /// Refuses what the head alone rules out, so that a driver need not read the body first.
-    pub fn check(&self, head: RequestHead) -> Result<Checked, HttpResponse> {
+    pub fn check(&self, head: RequestHead) -> Result<CheckedHead, HttpResponse> {
         let headers = &head.headers;
         let refuse = |status, message: String| {
             Err(HttpResponse::error(status, None, &RpcError::invalid_request(message)))
@@ -134,8 +134,8 @@ impl Config {
             _ if length > Some(self.limits.max_message_bytes as u64) => {
                 Err(Refusal::TooLarge(self.limits.max_message_bytes).into())
             }
-            HttpMethod::Post => Ok(Checked(head)),
-            HttpMethod::Get | HttpMethod::Delete if in_session => Ok(Checked(head)),
+            HttpMethod::Post => Ok(CheckedHead(head)),
+            HttpMethod::Get | HttpMethod::Delete if in_session => Ok(CheckedHead(head)),
             _ => refuse(405, "Send messages with POST; GET and DELETE need a session".into())
                 .map_err(|response| {
                     response
@@ -145,31 +145,31 @@ impl Config {
     }
 
     /// Says where a request goes. `principal` is who trusted middleware found its sender to be.
-    pub fn route(&self, head: Checked, body: Bytes, principal: Option<Principal>) -> Route {
-        let Checked(head) = head;
+    pub fn route(&self, head: CheckedHead, body: Bytes, principal: Option<Principal>) -> HttpRoute {
+        let CheckedHead(head) = head;
         if body.len() > self.limits.max_message_bytes {
-            return Route::Refuse(Refusal::TooLarge(self.limits.max_message_bytes).into());
+            return HttpRoute::Refuse(Refusal::TooLarge(self.limits.max_message_bytes).into());
         }
         let read = (head.method == HttpMethod::Post).then(|| Incoming::read(body.clone(), self));
         let read = match read.transpose() {
             Ok(read) => read,
             Err(malformed) => {
                 let id = malformed.request_id();
-                return Route::Refuse(HttpResponse::error(400, id, &malformed.to_error()));
+                return HttpRoute::Refuse(HttpResponse::error(400, id, &malformed.to_error()));
             }
         };
         let home = match self.home(&head.headers, read.as_ref()) {
             Ok(home) => home,
             Err(error) => {
                 let id = read.as_ref().and_then(Incoming::request).map(|request| &request.id);
-                return Route::Refuse(HttpResponse::error(400, id, &error));
+                return HttpRoute::Refuse(HttpResponse::error(400, id, &error));
             }
         };
         let request = HttpRequest(Box::new(Routed { head, body, principal, opens: None, read }));
         match home {
-            Home::Own => Route::Serve(request),
-            Home::NewSession => Route::Open(NewSession(request)),
-            Home::Session(session) => Route::Forward(session, request),
+            Home::Own => HttpRoute::Serve(request),
+            Home::NewSession => HttpRoute::Open(NewSession(request)),
+            Home::Session(session) => HttpRoute::Forward(session, request),
         }
     }
 
@@ -221,7 +221,7 @@ impl Config {
 
 /// A head that has passed [`Config::check`].
 #[derive(Clone, Debug)]
-pub struct Checked(RequestHead);
+pub struct CheckedHead(RequestHead);
 
 fn repeated(headers: &Headers) -> Option<&str> {
     let names = || headers.iter().map(|(name, _)| name);

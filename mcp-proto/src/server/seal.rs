@@ -1,6 +1,6 @@
 //! `requestState` that a client can carry but not forge, lend or reuse elsewhere.
 
-use alloc::{borrow::Cow, collections::BTreeMap, string::String, sync::Arc, vec::Vec};
+use alloc::{borrow::Cow, collections::BTreeMap, string::String, sync::Arc};
 use core::{fmt, time::Duration};
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
@@ -8,13 +8,12 @@ use hmac_sha256::{HMAC, Hash};
 use serde_json::Value;
 
 use super::Request;
+use super::round::{ANSWERS, STATE, answers, still_valid, with_input};
 use crate::model::InputRequiredResult;
-use crate::wire::{Json, Object, ObjectWriter, RpcError, meta};
+use crate::wire::{Object, ObjectWriter, RpcError, meta};
 
 /// The format's version. After it comes Base64 of the expiry, the state and the tag.
 const PREFIX: &str = "1.";
-const ANSWERS: &str = "inputResponses";
-const STATE: &str = "requestState";
 /// The params that differ between the rounds of one request.
 const PER_ROUND: [&str; 3] = [meta::KEY, ANSWERS, STATE];
 
@@ -22,6 +21,24 @@ const PER_ROUND: [&str; 3] = [meta::KEY, ANSWERS, STATE];
 ///
 /// Sealed state is not secret: the client can read it. Until it expires, the same principal can
 /// present it again with the same request.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use mcp_proto::model::InputRequiredResult;
+/// use mcp_proto::server::{Request, Seal};
+/// use mcp_proto::wire::{Object, ObjectWriter};
+///
+/// let (seal, now) = (Seal::new([7; 32]), Duration::from_secs(1_800_000_000));
+/// let first = Request::new("tools/call", Object::new());
+/// let need = seal.seal(&first, now, InputRequiredResult::new().request_state("step 2"));
+///
+/// let params = ObjectWriter::new().string("requestState", &need.request_state.unwrap());
+/// let second = Request::new("tools/call", params.finish());
+/// assert_eq!(seal.open(&second, now)?.request_state().as_deref(), Some("step 2"));
+/// assert!(seal.open(&second.with_principal(Some("eve".into())), now).is_err());
+/// # Ok::<(), mcp_proto::server::SealError>(())
+/// ```
 #[derive(Clone)]
 pub struct Seal {
     key: [u8; 32],
@@ -82,13 +99,9 @@ impl Seal {
     ) -> InputRequiredResult {
         let params = request.params();
         let state = need.request_state.take().map(Cow::Owned).or_else(|| request.request_state());
-        let answers = params.object(ANSWERS).unwrap_or_default();
-        if state.is_some() || !answers.is_empty() || need.input_requests.is_none() {
-            // An answer to a question that is asked again no longer counts.
+        if state.is_some() || !answers(params).is_empty() || need.input_requests.is_none() {
             let asked = need.input_requests.iter().flat_map(|requests| requests.keys());
-            let asked: Vec<_> = asked.map(String::as_str).collect();
-            let answers = ObjectWriter::new().members(&answers, &asked).finish();
-            let round = with_round(ObjectWriter::new(), &answers, state.as_deref());
+            let round = with_input(&Object::new(), &still_valid(params, asked), state.as_deref());
             need.request_state = Some(self.sign(request, now, round.as_bytes()));
         }
         need
@@ -107,11 +120,10 @@ impl Seal {
             return Err(SealError::Expired);
         }
         // What is sealed comes last and so counts: a handler may have acted on it.
-        let answers = [params, &round].map(|it| it.object(ANSWERS).unwrap_or_default());
+        let answers = [params, &round].map(answers);
         let answers: BTreeMap<_, _> = answers.iter().flat_map(Object::iter).collect();
         let answers = answers.iter().fold(ObjectWriter::new(), |all, (key, it)| all.json(key, it));
-        let lasting = ObjectWriter::new().members(params, &[ANSWERS, STATE]);
-        let params = with_round(lasting, &answers.finish(), round.text(STATE).as_deref());
+        let params = with_input(params, &answers.finish(), round.text(STATE).as_deref());
         Ok(request.clone().with_params(params))
     }
 
@@ -138,27 +150,10 @@ impl Seal {
     }
 }
 
-impl Request {
-    /// The client's answer to the input request `key`.
-    pub fn input_response(&self, key: &str) -> Option<Json> {
-        self.params().object(ANSWERS)?.get(key)
-    }
-
-    /// The `requestState`. Until a [`Seal`] has opened the request, it is the client's word.
-    pub fn request_state(&self) -> Option<Cow<'_, str>> {
-        self.params().text(STATE)
-    }
-}
-
 impl fmt::Debug for Seal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Seal").field("lifetime", &self.lifetime).finish_non_exhaustive()
     }
-}
-
-fn with_round(writer: ObjectWriter, answers: &Object, state: Option<&str>) -> Object {
-    let writer = writer.json(ANSWERS, answers.as_json());
-    state.into_iter().fold(writer, |writer, state| writer.string(STATE, state)).finish()
 }
 
 fn mac(key: &[u8; 32], fingerprint: &[u8; 32], body: &[u8]) -> HMAC {

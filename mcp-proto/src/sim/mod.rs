@@ -3,13 +3,13 @@
 //! [`Sim`] joins clients and a server by a network that delays, splits, cuts and stalls. Nothing
 //! in it happens by itself: each thing that could happen next is a [`Step`], which a test chooses,
 //! enumerates, or leaves to a seed. [`CheckedClient`] and [`CheckedServer`] are its two halves, for
-//! tests that play the other side themselves. [`TaskSim`] has replicas that share a store of tasks.
+//! tests that play the other side themselves.
 //!
 //! The invariants are judged from what goes into the machines and what comes out of them. They
 //! share no bookkeeping with the machines, so a fault there cannot hide itself.
 //!
 //! ```
-//! use mcp_proto::client::{self, Action, CallId, Event, Request, Transport};
+//! use mcp_proto::client::{self, Action, CallId, Event, Request, TransportKind};
 //! use mcp_proto::server::{self, Reply};
 //! use mcp_proto::{sim::Sim, wire::Object};
 //!
@@ -18,7 +18,7 @@
 //!         vec![server::Event::reply(request.dispatch(), Reply::complete(Object::new()))]
 //!     };
 //!     let mut sim = Sim::new(server::Config::default(), handler, None);
-//!     let transport = Transport::http("http://localhost/mcp");
+//!     let transport = TransportKind::http("http://localhost/mcp");
 //!     let host = sim.add_client(client::Config::new(transport, "host", "1.0"), None);
 //!     sim.handle(host, Event::connect())?;
 //!     sim.handle(host, Event::call(CallId(1), Request::new("my/method", Object::new())))?;
@@ -37,14 +37,16 @@ mod invariants;
 mod messages;
 mod server;
 mod tape;
+#[cfg(test)]
 mod tasks;
 mod violation;
 mod world;
 
 pub use client::CheckedClient;
+// For this project's own ordering suite, and no part of the API.
+#[doc(hidden)]
 pub use fleet::{Fleet, FleetStep};
 pub use server::{CheckedServer, Mail};
 pub use tape::Tape;
-pub use tasks::TaskSim;
 pub use violation::Violation;
 pub use world::{ClientId, Link, Sim, Step};

@@ -23,6 +23,7 @@ pub enum Error {
     NewerVersion(u64),
     /// A line is damaged, or holds what this build does not know.
     #[error("line {line}: {reason}")]
+    #[non_exhaustive]
     Malformed {
         /// The line's number, from 1.
         line: u64,

@@ -2,9 +2,10 @@
 
 use alloc::borrow::Cow;
 
+use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-use super::{Headers, HttpMethod, RequestHead, ResponseHead, header};
+use super::{Headers, HttpMethod, HttpResponse, RequestHead, ResponseHead, header};
 
 /// Keeps what [`Headers::received`] keeps.
 impl From<&HeaderMap> for Headers {
@@ -21,7 +22,7 @@ impl TryFrom<Headers> for HeaderMap {
         let mut map = Self::try_with_capacity(pairs.len())?;
         for (name, value) in pairs {
             let value = match value {
-                Cow::Borrowed(value) => bytes::Bytes::from_static(value.as_bytes()),
+                Cow::Borrowed(value) => Bytes::from_static(value.as_bytes()),
                 Cow::Owned(value) => value.into(),
             };
             map.try_append(HeaderName::try_from(&*name)?, HeaderValue::from_maybe_shared(value)?)?;
@@ -57,5 +58,19 @@ impl TryFrom<ResponseHead> for http::Response<()> {
         *response.status_mut() = head.status.try_into()?;
         *response.headers_mut() = head.headers.try_into()?;
         Ok(response)
+    }
+}
+
+/// A head that HTTP cannot carry, which no machine makes, becomes a bare 500.
+impl From<HttpResponse> for http::Response<Bytes> {
+    fn from(response: HttpResponse) -> Self {
+        match http::Response::<()>::try_from(response.head) {
+            Ok(head) => head.map(|()| response.body),
+            Err(_) => {
+                let mut failure = Self::default();
+                *failure.status_mut() = http::StatusCode::INTERNAL_SERVER_ERROR;
+                failure
+            }
+        }
     }
 }

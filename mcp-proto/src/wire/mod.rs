@@ -10,6 +10,7 @@ mod head;
 pub mod header;
 #[cfg(feature = "http")]
 mod http;
+mod http_response;
 mod id;
 mod json;
 mod lines;
@@ -32,6 +33,7 @@ mod tests;
 pub use envelope::Frame;
 pub use error::RpcError;
 pub use head::{Headers, HttpMethod, RequestHead, ResponseHead};
+pub use http_response::HttpResponse;
 pub use id::RequestId;
 pub use json::{Json, JsonError};
 pub use lines::LineDecoder;

@@ -16,8 +16,10 @@ const MAX_NAME: usize = BOM.len() + "retry".len() + 1;
 
 /// What an event stream said.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum SseItem {
     /// A complete event.
+    #[non_exhaustive]
     Event {
         /// Its own `id` field. An empty one clears the last event id.
         id: Option<String>,

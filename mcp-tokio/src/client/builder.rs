@@ -32,7 +32,7 @@ use crate::trace::{Recorded, Recorder};
 
 /// The settings of a [`Client`]; see [`Client::builder`].
 #[must_use]
-pub struct Builder {
+pub struct ClientBuilder {
     config: Config,
     handlers: Handlers,
     on_form: Option<InputHandler>,
@@ -47,9 +47,9 @@ pub struct Builder {
 }
 
 /// Settings.
-impl Builder {
+impl ClientBuilder {
     pub(super) fn new(name: String, version: String) -> Self {
-        let mut config = Config::new(proto::Transport::Stream, name, version);
+        let mut config = Config::new(proto::TransportKind::Stream, name, version);
         config.seed = u64::from_le_bytes(crate::random());
         Self {
             config,
@@ -145,7 +145,7 @@ impl Builder {
 ///
 /// An answer runs as a task of its own, which is dropped if the server no longer wants it. The
 /// timeout of the call behind it is paused meanwhile.
-impl Builder {
+impl ClientBuilder {
     /// Asks the user to fill in a form. Fields that are left out get their defaults.
     pub fn on_elicitation<F>(
         mut self,
@@ -199,7 +199,7 @@ impl Builder {
 
     /// Answers any method, such as an extension's, from its params as the server wrote them.
     /// Declare the capability that goes with it by [`configure`](Self::configure).
-    pub fn on_request<F>(
+    pub fn on_input<F>(
         mut self,
         method: &str,
         handler: impl Fn(Object) -> F + Send + Sync + 'static,
@@ -238,7 +238,7 @@ impl Builder {
 ///
 /// They run on the client's task, in order: what the server sent before a response has been handled
 /// before that call returns. So they must not block; send slow work elsewhere.
-impl Builder {
+impl ClientBuilder {
     /// Takes the server's log messages; see [`Client::set_log_level`].
     pub fn on_log(self, handler: impl FnMut(LogMessage) + Send + 'static) -> Self {
         let mut handler = typed_params(handler);
@@ -269,7 +269,11 @@ impl Builder {
 }
 
 /// Connecting. Each of these waits for the handshake, and leaves nothing behind if it fails.
-impl Builder {
+///
+/// # Panics
+///
+/// Outside a tokio runtime, or in one whose timers or IO are not enabled.
+impl ClientBuilder {
     /// Starts `command`, std's or tokio's, and talks to it over its standard streams.
     ///
     /// On Unix the child leads a process group of its own, all of which ends with the client.
@@ -301,7 +305,7 @@ impl Builder {
     pub async fn connect(self, transport: impl Transport) -> Result<Client, Error> {
         let client = self
             .launch(transport)
-            .map_err(|reason| Error::new(ErrorKind::Transport(reason), false))?;
+            .map_err(|reason| Error::new(ErrorKind::InvalidConfig(reason), false))?;
         if let Err(error) = client.reconnect().await {
             client.close().await;
             return Err(error);
@@ -358,8 +362,8 @@ impl Builder {
     }
 }
 
-impl fmt::Debug for Builder {
+impl fmt::Debug for ClientBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Builder").field("config", &self.config).finish_non_exhaustive()
+        f.debug_struct("ClientBuilder").field("config", &self.config).finish_non_exhaustive()
     }
 }

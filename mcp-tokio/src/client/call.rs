@@ -26,6 +26,10 @@ use super::handlers::{Extras, raw_input, typed_params};
 ///
 /// Set its options, then await it. Dropping it before the result has come cancels the request.
 /// Handlers run on the client's task, in the order in which the server spoke, and must not block.
+///
+/// # Panics
+///
+/// If it is polled again after it has given its result.
 #[must_use = "a call is sent when it is awaited"]
 pub struct Call<T> {
     client: Client,
@@ -73,7 +77,7 @@ impl<T> Call<T> {
 
     /// Asks for progress, and restarts the timeout each time that there is some.
     pub fn extend_on_progress(self) -> Self {
-        self.edit(|request| request.progress = proto::Progress::Extend)
+        self.edit(|request| request.progress = proto::ProgressMode::Extend)
     }
 
     /// Says how to treat the response cache.
@@ -125,8 +129,8 @@ impl<T> Call<T> {
         let handler =
             typed_params(move |params: ProgressNotificationParams| handler(params.into()));
         self.extras(|extras| extras.on_progress = Some(handler)).edit(|request| {
-            if request.progress == proto::Progress::Off {
-                request.progress = proto::Progress::Report;
+            if request.progress == proto::ProgressMode::Off {
+                request.progress = proto::ProgressMode::Report;
             }
         })
     }
@@ -205,12 +209,13 @@ impl<T> Call<T> {
 }
 
 impl Call<CallToolResult> {
-    /// Hands back a task instead of waiting for it; see [`Builder::tasks`](super::Builder::tasks).
+    /// Hands back a task instead of waiting for it; see [`ClientBuilder::tasks`](super::ClientBuilder::tasks).
     pub fn detach(self) -> Call<Started> {
         self.edit(|request| request.until = Until::TaskStarts).giving(|client, reply| {
-            match reply.result.text("resultType").as_deref() {
-                Some("task") => decode(&reply).map(Started::Task),
-                _ => tool_result(client, reply).map(Started::Done),
+            if reply.is_task() {
+                decode(&reply).map(Started::Task)
+            } else {
+                tool_result(client, reply).map(Started::Done)
             }
         })
     }

@@ -1,5 +1,6 @@
 //! Child processes that do not outlive their client.
 
+use std::ffi::OsStr;
 use std::io;
 use std::pin::{Pin, pin};
 use std::process::Stdio;
@@ -8,6 +9,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use mcp_proto::client::{Event, PipeId};
+use serde_json::json;
 use tokio::process::Command;
 use tokio::time::{Sleep, sleep};
 
@@ -41,9 +43,13 @@ impl Program {
     /// All that was configured about which server this is.
     pub(super) fn identity(&self) -> String {
         let command = self.command.as_std();
-        let (args, envs): (Vec<_>, Vec<_>) =
-            (command.get_args().collect(), command.get_envs().collect());
-        format!("{:?}", (command.get_program(), args, envs, command.get_current_dir()))
+        let text = |raw: &OsStr| raw.as_encoded_bytes().escape_ascii().to_string();
+        let args: Vec<_> = command.get_args().map(text).collect();
+        let envs: Vec<_> = command.get_envs().map(|(key, it)| (text(key), it.map(text))).collect();
+        // `./server` is another program in each directory.
+        let mut directory = std::env::current_dir().unwrap_or_default();
+        directory.extend(command.get_current_dir());
+        json!([text(command.get_program()), args, envs, text(directory.as_os_str())]).to_string()
     }
 
     pub(super) fn spawn(&mut self) -> io::Result<(Reader, Writer, Child)> {
@@ -162,5 +168,24 @@ mod unix {
         fn drop(&mut self) {
             self.signal(Signal::SIGKILL);
         }
+    }
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn identity_is_the_command_and_where_it_runs() {
+        let identity = |directory: Option<&str>| {
+            let mut command = Command::new("./calc");
+            command.arg("--é").env("A", "1").env_remove("B");
+            directory.map(|directory| command.current_dir(directory));
+            Program::new(command, None).identity()
+        };
+        // Stored results are found by this text.
+        let stored = r#"["./calc",["--\\xc3\\xa9"],[["A","1"],["B",null]],"/srv"]"#;
+        assert_eq!(identity(Some("/srv")), stored);
+        assert_eq!(identity(None), identity(std::env::current_dir().unwrap().to_str()));
     }
 }

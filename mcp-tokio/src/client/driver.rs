@@ -191,11 +191,11 @@ impl Driver {
         while let Some(action) = self.machine.poll_action() {
             match action {
                 Action::Settled { call, outcome } => self.settle(call, outcome),
-                Action::Subscribed { call, honored, id } => {
+                Action::Subscribed { call, honored, id, .. } => {
                     self.tell(call, News::Subscribed { honored: Box::new(honored), id });
                 }
                 Action::Update { call, update } => self.tell(call, News::Update(update)),
-                Action::Input { input, call, method, params } => {
+                Action::Input { input, call, method, params, .. } => {
                     self.ask(input, call, method, params)
                 }
                 Action::Store(request) => {

@@ -8,10 +8,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use mcp_proto::client::{CallId, Error, ErrorKind, Event, Peer, Stats};
 use tokio::sync::{mpsc, oneshot, watch};
 
-use super::Builder;
+use super::ClientBuilder;
 use super::driver::{Command, Waiter};
 
-/// Fills in a trace context; see [`Builder::trace_context`].
+/// Fills in a trace context; see [`ClientBuilder::trace_context`].
 pub(super) type Propagator = Box<dyn Fn(&mut HashMap<String, String>) + Send + Sync>;
 
 /// A connection to one MCP server.
@@ -49,8 +49,8 @@ pub(super) struct Shared {
 
 impl Client {
     /// Begins to set up a client that gives servers this name and version.
-    pub fn builder(name: impl Into<String>, version: impl Into<String>) -> Builder {
-        Builder::new(name.into(), version.into())
+    pub fn builder(name: impl Into<String>, version: impl Into<String>) -> ClientBuilder {
+        ClientBuilder::new(name.into(), version.into())
     }
 
     /// What the latest handshake told about the server.

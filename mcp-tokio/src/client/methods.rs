@@ -68,7 +68,7 @@ impl Client {
         self.request(PingRequestParams::new()).discard()
     }
 
-    /// Asks for log messages of this level and above, for [`Builder::on_log`](super::Builder::on_log).
+    /// Asks for log messages of this level and above, for [`ClientBuilder::on_log`](super::ClientBuilder::on_log).
     pub fn set_log_level(&self, level: LoggingLevel) -> Call<()> {
         self.request(SetLevelRequestParams::new(level)).discard()
     }

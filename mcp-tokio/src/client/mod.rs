@@ -18,16 +18,16 @@ mod transport;
 #[cfg(feature = "validate")]
 mod validate;
 
-pub use builder::Builder;
+pub use builder::ClientBuilder;
 pub use call::{Call, Started};
 pub use handle::Client;
 pub use mcp_proto::client::{
     AuthorizationError, AuthorizationErrorKind, Backoff, CacheConfig, CacheMode, Config, Era,
-    Error, ErrorKind, Fault, Limits, Notice, Peer, Reply, Stats, StoreConfig, Timeouts, Update,
+    Error, ErrorKind, Fault, Limits, Notice, Peer, Reply, Stats, StoreConfig, Timeouts,
+    TransportKind, Update,
 };
 pub use store::CacheStore;
 pub use subscription::{Subscribe, Subscription};
 pub use transport::{Link, Transport};
 
-pub(crate) type BoxError = Box<dyn std::error::Error + Send + Sync>;
-type BoxFuture<T> = std::pin::Pin<Box<dyn Future<Output = T> + Send>>;
+use crate::{BoxError, BoxFuture};

@@ -48,8 +48,8 @@ impl Transport for Source {
 
     fn start(self, config: &mut Config) -> Result<PipeLink, BoxError> {
         config.transport = match self {
-            Self::Stream(_) => proto::Transport::Stream,
-            Self::Program(_) => proto::Transport::Child,
+            Self::Stream(_) => proto::TransportKind::Stream,
+            Self::Program(_) => proto::TransportKind::Child,
         };
         Ok(PipeLink { source: self, pipe: None, failure: None, dying: Vec::new() })
     }

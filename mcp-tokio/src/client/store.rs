@@ -17,6 +17,35 @@ const OPERATION_TIMEOUT: Duration = Duration::from_secs(10);
 ///
 /// Keys and values are opaque. A slow or failing store costs no call its result, and the client
 /// asks one thing at a time about each key. An operation is dropped after ten seconds.
+///
+/// ```
+/// use std::{collections::HashMap, sync::Mutex, time::Duration};
+///
+/// use bytes::Bytes;
+/// use mcp_tokio::{BoxError, client::CacheStore};
+///
+/// /// It ignores `ttl`, which costs room but is safe: the client checks each value's age.
+/// #[derive(Default)]
+/// struct Map(Mutex<HashMap<String, Bytes>>);
+///
+/// impl CacheStore for Map {
+///     async fn get(&self, key: &str) -> Result<Option<Bytes>, BoxError> {
+///         Ok(self.0.lock().unwrap().get(key).cloned())
+///     }
+///
+///     async fn put(&self, key: &str, value: Bytes, _ttl: Duration) -> Result<(), BoxError> {
+///         self.0.lock().unwrap().insert(key.into(), value);
+///         Ok(())
+///     }
+///
+///     async fn delete(&self, key: &str) -> Result<(), BoxError> {
+///         self.0.lock().unwrap().remove(key);
+///         Ok(())
+///     }
+/// }
+///
+/// let builder = mcp_tokio::Client::builder("host", "1.0").cache_store(Map::default());
+/// ```
 pub trait CacheStore: Send + Sync + 'static {
     /// The value under `key`, if there is one.
     fn get(&self, key: &str) -> impl Future<Output = Result<Option<Bytes>, BoxError>> + Send;

@@ -117,6 +117,17 @@ impl<T> fmt::Debug for Subscribe<T> {
 /// Duplicates that wait unread collapse into one, and the response cache has forgotten what a
 /// change concerns before it is yielded. A stream that was lost yields the cause and then ends; one
 /// that the server ended gracefully just ends. Dropping it frees the server's slot.
+///
+/// ```
+/// use mcp_tokio::model::Filter;
+///
+/// # async fn run(client: mcp_tokio::Client) -> Result<(), mcp_tokio::client::Error> {
+/// let mut changes = client.listen(Filter::new().tools()).await?;
+/// while let Some(change) = changes.next().await {
+///     println!("{:?}: now {} tools", change?, client.list_tools().await?.tools.len());
+/// }
+/// # Ok(()) }
+/// ```
 #[must_use = "dropping a subscription ends it"]
 pub struct Subscription<T = Change> {
     client: Client,

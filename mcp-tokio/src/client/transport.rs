@@ -7,11 +7,11 @@ use mcp_proto::client::{Action, Config, Event};
 
 use super::BoxError;
 
-/// A way to reach a server, for [`Builder::connect`](super::Builder::connect).
+/// A way to reach a server, for [`ClientBuilder::connect`](super::ClientBuilder::connect).
 ///
 /// A transport decides nothing: timeouts, retries, sessions and status codes are the machine's
 /// business. Anything that is `AsyncRead + AsyncWrite` needs no transport of its own; see
-/// [`Builder::connect_stream`](super::Builder::connect_stream).
+/// [`ClientBuilder::connect_stream`](super::ClientBuilder::connect_stream).
 pub trait Transport {
     /// The running transport.
     type Link: Link;

@@ -9,7 +9,7 @@ use tokio::time::timeout;
 
 use super::Redis;
 use super::connection::TIMEOUT;
-use crate::client::BoxError;
+use crate::BoxError;
 use crate::server::ChangeBus;
 
 /// A subscription to the bus, on a connection of its own.

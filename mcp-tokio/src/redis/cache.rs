@@ -3,7 +3,8 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::{Redis, millis};
-use crate::client::{BoxError, CacheStore};
+use crate::BoxError;
+use crate::client::CacheStore;
 
 /// The client's keys hold no text of a peer's, and have a prefix that no server's key has.
 impl CacheStore for Redis {

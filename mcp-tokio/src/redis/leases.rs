@@ -1,7 +1,7 @@
 use mcp_proto::server::LeaseRequest;
 
 use super::{Redis, millis, script};
-use crate::client::BoxError;
+use crate::BoxError;
 use crate::server::LeaseStore;
 
 impl LeaseStore for Redis {

@@ -21,7 +21,7 @@ use hmac_sha256::Hash;
 
 pub use self::bus::Messages;
 use self::connection::Connection;
-use crate::client::BoxError;
+use crate::BoxError;
 use crate::server::ServerBuilder;
 
 /// Begins every key. The number is the version of the keys' layout and of what they hold.
@@ -48,6 +48,7 @@ pub enum RedisError {
     Url(String),
     /// The server cannot be reached, or refuses the credentials or a command.
     #[error("cannot use Redis at {address}: {reason}")]
+    #[non_exhaustive]
     Server {
         /// Its host and port, or the path of its socket.
         address: String,
@@ -97,22 +98,30 @@ impl fmt::Debug for Redis {
 impl ServerBuilder {
     /// Makes this server a replica of the others of its name that use the Redis at `url`.
     ///
-    /// They share changes, the per-principal cap, tasks and, unless [`seal`](Self::seal) gives
-    /// one, the key for `requestState`. This fails if Redis cannot be used now. Later outages are
-    /// outlived.
+    /// They share changes, the per-principal cap, tasks and the key for `requestState`, apart from
+    /// those that are given an engine or a key of their own. This fails if Redis cannot be used now.
+    /// Later outages are outlived.
     pub async fn redis(self, url: &str) -> Result<Self, RedisError> {
         let redis = Redis::connect(url, &self.config.info.name).await?;
         self.redis_in(&redis).await
     }
 
     /// Like [`redis`](Self::redis), in a namespace of the caller's choice.
-    pub async fn redis_in(self, redis: &Redis) -> Result<Self, RedisError> {
+    pub async fn redis_in(mut self, redis: &Redis) -> Result<Self, RedisError> {
         let joined = async {
-            let mut builder = self.change_bus(redis.clone()).await?;
-            if builder.routing.seal.is_none() {
-                builder.routing.seal = Some(redis.shared_seal().await?);
+            if self.engines.bus.is_none() {
+                self = self.change_bus(redis.clone()).await?;
             }
-            Ok(builder.lease_store(redis.clone()).task_store(redis.clone()))
+            if self.engines.leases.is_none() {
+                self = self.lease_store(redis.clone());
+            }
+            if self.task_store.is_none() {
+                self = self.task_store(redis.clone());
+            }
+            if self.routing.seal.is_none() {
+                self.routing.seal = Some(redis.shared_seal().await?);
+            }
+            Ok(self)
         };
         joined.await.map_err(|error| redis.unusable(error))
     }

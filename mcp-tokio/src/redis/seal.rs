@@ -11,7 +11,7 @@ use arc_swap::ArcSwap;
 use mcp_proto::server::Seal;
 
 use super::{Redis, script};
-use crate::client::BoxError;
+use crate::BoxError;
 
 const OFFER_EVERY: Duration = Duration::from_secs(2);
 const OFFER: &str = "redis.call('SET', KEYS[1], ARGV[1], 'NX') return redis.call('GET', KEYS[1])";

@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::{Redis, millis, script};
-use crate::client::BoxError;
+use crate::BoxError;
 use crate::server::{StoredTask, TaskStore};
 
 const CREATE: &str = "

@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use mcp_proto::model::TASKS_EXTENSION;
 use mcp_proto::server::CatalogError;
-use mcp_proto::wire::Notification;
+use mcp_proto::wire::Object;
 
 use super::hub::SharedHub;
 use super::replica::Engines;
@@ -17,20 +17,23 @@ use crate::trace::{Clock, Recorder};
 pub struct ServerBuilder {
     pub(crate) config: Config,
     pub(crate) routing: Routing,
-    pub(super) engines: Engines,
-    pub(super) task_store: Option<tasks::Store>,
+    pub(crate) engines: Engines,
+    pub(crate) task_store: Option<tasks::Store>,
     resolver: Option<Resolver>,
-    on_notification: Option<NotificationHandler>,
+    on_notification: Vec<NotificationHandler>,
     recorder: Option<Recorder>,
 }
 
-/// Why a server could not be built.
+/// Why a server could not be built or updated.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum BuildError {
     /// The config has a per-principal cap, but nothing says who a listen's principal is.
     #[error("a per-principal cap needs a resolver; set it with max_subscriptions_per_principal")]
     NoResolver,
+    /// An update added the first middleware, which subscriptions would bypass.
+    #[error("to add middleware later, build the server with `Config::screen_subscriptions`")]
+    LateMiddleware,
     /// A tool, prompt or resource cannot be served.
     #[error(transparent)]
     Route(#[from] CatalogError),
@@ -44,7 +47,7 @@ impl ServerBuilder {
             engines: Engines::default(),
             task_store: None,
             resolver: None,
-            on_notification: None,
+            on_notification: Vec::new(),
             recorder: None,
         }
     }
@@ -88,17 +91,18 @@ impl ServerBuilder {
         self
     }
 
-    /// Is told the clients' notifications that the protocol itself does not act on, and who sent
-    /// them. It must not block.
+    /// Takes the method, params and sender of the notifications that the protocol itself does not
+    /// act on. It must not block.
     pub fn on_notification(
         mut self,
-        handler: impl Fn(Notification, Option<Principal>) + Send + Sync + 'static,
+        handler: impl Fn(&str, &Object, Option<&Principal>) + Send + Sync + 'static,
     ) -> Self {
-        self.on_notification = Some(Box::new(handler));
+        self.on_notification.push(Box::new(handler));
         self
     }
 
     /// Records all that the server's machines are told and decide.
+    #[cfg(feature = "trace")]
     pub fn record(mut self, recorder: Recorder) -> Self {
         self.recorder = Some(recorder);
         self

@@ -15,6 +15,18 @@ use super::{Principal, Request, Server};
 const MAX_QUEUED: usize = 4096;
 
 /// A request, and a handler's means to speak to its client before it replies. Cheap to clone.
+///
+/// ```
+/// use mcp_tokio::model::Progress;
+/// use mcp_tokio::server::{Context, Router};
+///
+/// async fn greet(cx: Context) -> String {
+///     cx.progress(Progress::new(1).total(2).message("looking you up"));
+///     format!("Hello, {}", cx.principal().map_or("stranger", |who| who.as_str()))
+/// }
+///
+/// let router = Router::new().tool("greet", "Say hello", greet);
+/// ```
 #[derive(Clone)]
 pub struct Context {
     request: Request,
@@ -59,7 +71,7 @@ impl Context {
         }
     }
 
-    /// The request as it came.
+    /// The request, with the params that middleware passed on and the input of earlier rounds.
     pub fn request(&self) -> &Request {
         &self.request
     }

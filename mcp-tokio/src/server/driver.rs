@@ -244,11 +244,11 @@ impl Driver {
     }
 
     fn notice(&self, notice: Notice) {
-        match (notice, &self.server.0.on_notification) {
-            (Notice::Notification { notification, principal, .. }, Some(handler)) => {
-                guarded(|| handler(notification, principal));
-            }
-            (notice, _) => tracing::debug!(?notice),
+        let Notice::Notification { method, params, principal, .. } = notice else {
+            return tracing::debug!(?notice);
+        };
+        for handler in &self.server.0.on_notification {
+            guarded(|| handler(&method, &params, principal.as_ref()));
         }
     }
 

@@ -1,6 +1,5 @@
 //! Runs the user's code, which may panic, and stops it when its request is cancelled.
 
-use std::pin::Pin;
 use std::task::{self, Poll};
 
 use tokio::task::AbortHandle;
@@ -8,29 +7,8 @@ use tracing::Span;
 
 use super::budget::CallPermit;
 use super::{Context, Reply};
+use crate::BoxFuture;
 use crate::panics::guarded;
-
-/// A future that a [`Handler`] returns.
-pub type BoxFuture<T> = Pin<Box<dyn Future<Output = T> + Send>>;
-
-/// Answers raw requests. Any `Fn(Context) -> impl Future<Output = Reply>` is one.
-///
-/// The future is dropped if the request is cancelled. If it panics, the client gets an internal
-/// error, and nothing else is harmed.
-pub trait Handler: Send + Sync + 'static {
-    /// Answers [`Context::request`].
-    fn call(&self, cx: Context) -> BoxFuture<Reply>;
-}
-
-impl<H, F> Handler for H
-where
-    H: Fn(Context) -> F + Send + Sync + 'static,
-    F: Future<Output = Reply> + Send + 'static,
-{
-    fn call(&self, cx: Context) -> BoxFuture<Reply> {
-        Box::pin(self(cx))
-    }
-}
 
 /// One run of the handler. It starts when it is first polled, on the thread that polls it.
 pub(super) struct Work {

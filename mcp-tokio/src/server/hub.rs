@@ -4,17 +4,16 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use mcp_proto::Instant;
 use mcp_proto::server::{
     Config, ConnectionId, Event, Hub, HubAction, HubEvent, HubStats, Principal, Refusal, ToHub,
 };
 use mcp_proto::wire::SessionId;
 use tokio::runtime::Handle;
 use tokio::sync::Notify;
-use tokio::task::AbortHandle;
 
 use super::driver::{Inbox, Mail};
 use super::replica::Engines;
+use super::timer::Timer;
 use crate::trace::{Clock, Recorded, Recorder};
 
 #[derive(Debug)]
@@ -32,26 +31,10 @@ struct State {
     hub: Recorded<Hub>,
     inboxes: HashMap<ConnectionId, Inbox>,
     linked: u64,
-    timer: Option<(Instant, Task)>,
+    timer: Timer,
     engines: Engines,
     /// Where to run the timer and the engines. A change may be published from any thread.
     runtime: Option<Handle>,
-}
-
-/// A task that stops when this is dropped.
-#[derive(Debug)]
-pub(super) struct Task(AbortHandle);
-
-impl Task {
-    pub(super) fn spawn(runtime: &Handle, work: impl Future<Output = ()> + Send + 'static) -> Self {
-        Self(runtime.spawn(work).abort_handle())
-    }
-}
-
-impl Drop for Task {
-    fn drop(&mut self) {
-        self.0.abort();
-    }
 }
 
 impl SharedHub {
@@ -66,7 +49,7 @@ impl SharedHub {
             hub,
             inboxes: HashMap::new(),
             linked: 0,
-            timer: None,
+            timer: Timer::default(),
             runtime: engines.runtime(),
             engines,
         };
@@ -166,19 +149,9 @@ impl SharedHub {
             self.winding_down.notify_waiters();
         }
 
-        let deadline = state.hub.poll_timeout();
-        if deadline != state.timer.as_ref().map(|(deadline, _)| *deadline) {
-            state.timer = deadline.zip(state.runtime.as_ref()).map(|(deadline, runtime)| {
-                let (hub, due) = (Arc::downgrade(self), self.clock.to_tokio(deadline));
-                let task = Task::spawn(runtime, async move {
-                    tokio::time::sleep_until(due).await;
-                    if let Some(hub) = hub.upgrade() {
-                        hub.handle(HubEvent::tick());
-                    }
-                });
-                (deadline, task)
-            });
-        }
+        let hub = Arc::downgrade(self);
+        let tick = move || _ = hub.upgrade().map(|hub| hub.handle(HubEvent::tick()));
+        state.timer.set(state.hub.poll_timeout(), state.runtime.as_ref(), self.clock, tick);
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {

@@ -13,6 +13,7 @@ mod router;
 mod stdio;
 mod stream;
 mod tasks;
+mod timer;
 
 use std::fmt;
 use std::sync::Arc;
@@ -20,15 +21,14 @@ use std::sync::Arc;
 use mcp_proto::model::Change;
 use mcp_proto::server::HubEvent;
 pub use mcp_proto::server::{
-    CatalogError, Config, Definition, DefinitionKind, HubStats, Lease, LeaseRequest, Limits,
-    Principal, ReplicaConfig, Reply, Request, Seal, Timeouts,
+    AttemptId, CatalogError, Config, Definition, DefinitionKind, HubStats, Lease, LeaseRequest,
+    Limits, Principal, ReplicaConfig, Reply, Request, Seal, Timeouts,
 };
-use mcp_proto::wire::Notification;
+use mcp_proto::wire::Object;
 
 use self::budget::Budget;
 pub use self::builder::{BuildError, ServerBuilder};
 pub use self::context::Context;
-pub use self::handler::{BoxFuture, Handler};
 pub use self::http::ResponseBody;
 use self::hub::SharedHub;
 pub use self::replica::{ChangeBus, LeaseStore};
@@ -39,13 +39,37 @@ pub use self::router::{
 };
 use self::tasks::SharedTasks;
 pub use self::tasks::{MemoryTaskStore, StoredTask, TaskConfig, TaskStats, TaskStore};
+use crate::BoxFuture;
 use crate::trace::{self, Clock, Recorder};
 
 type Resolver = Box<dyn Fn(&Context) -> Option<Principal> + Send + Sync>;
-type NotificationHandler = Box<dyn Fn(Notification, Option<Principal>) + Send + Sync>;
+type NotificationHandler = Box<dyn Fn(&str, &Object, Option<&Principal>) + Send + Sync>;
 
 /// An MCP server. Clones are the same server, and it can serve any number of streams and HTTP
 /// requests at once, in both eras.
+///
+/// ```no_run
+/// use mcp_tokio::Server;
+/// use mcp_tokio::model::Change;
+///
+/// # async fn run() -> Result<(), Box<dyn std::error::Error>> {
+/// let server = Server::builder("clock", "1.0")
+///     .resource("clock://now", "now", || async { format!("{:?}", std::time::SystemTime::now()) })
+///     .build()?;
+/// let publisher = server.clone();
+/// tokio::spawn(async move {
+///     loop {
+///         tokio::time::sleep(std::time::Duration::from_secs(60)).await;
+///         publisher.publish(Change::updated("clock://now"));
+///     }
+/// });
+/// server.serve_stdio().await?;
+/// # Ok(()) }
+/// ```
+///
+/// # Panics
+///
+/// Serving panics outside a tokio runtime, or in one whose timers or IO are not enabled.
 #[derive(Clone)]
 pub struct Server(Arc<Shared>);
 
@@ -53,7 +77,7 @@ struct Shared {
     config: Arc<Config>,
     live: Live,
     resolver: Option<Resolver>,
-    on_notification: Option<NotificationHandler>,
+    on_notification: Vec<NotificationHandler>,
     hub: Arc<SharedHub>,
     tasks: Arc<SharedTasks>,
     budget: Arc<Budget>,

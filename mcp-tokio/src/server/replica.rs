@@ -10,9 +10,10 @@ use futures_core::Stream;
 use mcp_proto::server::{HubAction, HubEvent, LeaseRequest, ReplicaConfig};
 use tokio::runtime::Handle;
 
-use super::hub::{SharedHub, Task};
+use super::hub::SharedHub;
+use super::timer::Task;
 use super::{BoxFuture, ServerBuilder};
-use crate::client::BoxError;
+use crate::BoxError;
 
 /// Carries messages between the replicas of one server.
 ///
@@ -59,7 +60,7 @@ impl ServerBuilder {
 type Messages = Pin<Box<dyn Stream<Item = Bytes> + Send>>;
 type Outcome<T> = BoxFuture<Result<T, BoxError>>;
 
-trait ErasedBus: Send + Sync {
+pub(crate) trait ErasedBus: Send + Sync {
     fn subscribe(self: Arc<Self>) -> Outcome<Messages>;
     fn broadcast(self: Arc<Self>, message: Bytes) -> Outcome<()>;
 }
@@ -74,7 +75,7 @@ impl<B: ChangeBus> ErasedBus for B {
     }
 }
 
-trait ErasedStore: Send + Sync {
+pub(crate) trait ErasedStore: Send + Sync {
     fn run(self: Arc<Self>, request: LeaseRequest) -> Outcome<Vec<bool>>;
 }
 
@@ -86,9 +87,9 @@ impl<S: LeaseStore> ErasedStore for S {
 
 /// Each kind of work has one task, and a new one stops the one before.
 #[derive(Default)]
-pub(super) struct Engines {
-    bus: Option<(Arc<dyn ErasedBus>, Handle)>,
-    leases: Option<Arc<dyn ErasedStore>>,
+pub(crate) struct Engines {
+    pub(crate) bus: Option<(Arc<dyn ErasedBus>, Handle)>,
+    pub(crate) leases: Option<Arc<dyn ErasedStore>>,
     first_subscription: Option<Messages>,
     receiving: Option<Task>,
     broadcasting: Option<Task>,

@@ -6,34 +6,28 @@ use tokio::time::Instant as TokioInstant;
 
 /// Turns tokio's time, paused or not, into the machines' time and back.
 #[derive(Clone, Copy, Debug)]
-pub struct Clock {
+pub(crate) struct Clock {
     origin: TokioInstant,
 }
 
 impl Clock {
     /// Makes a clock. Those of one process agree, so the times in a trace can be compared.
-    pub fn new() -> Self {
+    pub(crate) fn new() -> Self {
         static ORIGIN: LazyLock<std::time::Instant> = LazyLock::new(std::time::Instant::now);
         // Paused time may stand before the shared origin.
         Self { origin: TokioInstant::from_std(*ORIGIN).min(TokioInstant::now()) }
     }
 
     /// The present.
-    pub fn now(&self) -> Instant {
+    pub(crate) fn now(&self) -> Instant {
         Instant::from_elapsed(self.origin.elapsed())
     }
 
     /// The deadline for a timer that is to fire when [`now`](Self::now) has reached `instant`.
-    pub fn to_tokio(&self, instant: Instant) -> TokioInstant {
+    pub(crate) fn to_tokio(self, instant: Instant) -> TokioInstant {
         // A machine's deadlines saturate, far beyond what some platforms' instants can hold.
         const NEVER: Duration = Duration::from_secs(50 * 365 * 24 * 60 * 60);
-        self.origin + instant.elapsed().min(NEVER)
-    }
-}
-
-impl Default for Clock {
-    fn default() -> Self {
-        Self::new()
+        self.origin + instant.since_origin().min(NEVER)
     }
 }
 

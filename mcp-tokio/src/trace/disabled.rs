@@ -5,9 +5,8 @@ use std::marker::PhantomData;
 
 use mcp_proto::{Instant, Machine};
 
-/// Writes a trace. None can be made without the `trace` feature.
 #[derive(Clone, Debug)]
-pub struct Recorder(Infallible);
+pub(crate) struct Recorder(Infallible);
 
 impl Recorder {
     pub(super) async fn flush(&self) -> std::io::Result<()> {

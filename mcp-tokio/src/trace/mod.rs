@@ -1,4 +1,4 @@
-//! Recording machines to trace files, and the wrappers in which drivers hold machines and time.
+//! Recording machines to trace files, and replaying them.
 
 mod clock;
 #[cfg(not(feature = "trace"))]
@@ -11,14 +11,14 @@ mod sink;
 #[cfg(all(test, feature = "trace"))]
 mod tests;
 
-pub use clock::Clock;
+pub(crate) use clock::Clock;
 #[cfg(not(feature = "trace"))]
-pub use disabled::Recorder;
+pub(crate) use disabled::Recorder;
 #[cfg(not(feature = "trace"))]
 use disabled::Tape;
 #[cfg(feature = "trace")]
 pub use mcp_proto::trace::{Difference, Error, Script, Summary, replay};
-pub use recorded::Recorded;
+pub(crate) use recorded::Recorded;
 #[cfg(feature = "trace")]
 pub use recorder::Recorder;
 #[cfg(feature = "trace")]

@@ -9,21 +9,21 @@ use super::{Recorder, Tape};
 /// It gives no other way to change the machine, so the trace misses nothing. Without a recorder it
 /// costs one pointer and one branch.
 #[derive(Debug)]
-pub struct Recorded<M: Machine> {
+pub(crate) struct Recorded<M: Machine> {
     machine: M,
     tape: Option<Box<Tape<M>>>,
 }
 
 impl<M: Machine> Recorded<M> {
     /// Makes the machine.
-    pub fn new(config: M::Config, recorder: Option<&Recorder>) -> Self {
+    pub(crate) fn new(config: M::Config, recorder: Option<&Recorder>) -> Self {
         let tape = recorder.and_then(|recorder| Tape::start(recorder, &config)).map(Box::new);
         Self { machine: M::new(config), tape }
     }
 
     /// Fires the deadlines that `now` has passed, and then applies `event`.
     #[inline]
-    pub fn handle(&mut self, now: Instant, event: M::Event) {
+    pub(crate) fn handle(&mut self, now: Instant, event: M::Event) {
         if let Some(tape) = &mut self.tape {
             tape.event(now, &event);
         }
@@ -32,7 +32,7 @@ impl<M: Machine> Recorded<M> {
 
     /// Takes the next action.
     #[inline]
-    pub fn poll_action(&mut self) -> Option<M::Action> {
+    pub(crate) fn poll_action(&mut self) -> Option<M::Action> {
         let action = self.machine.poll_action();
         if let Some(tape) = &mut self.tape {
             tape.polled(&self.machine, action.as_ref());
@@ -42,7 +42,7 @@ impl<M: Machine> Recorded<M> {
 
     /// When the machine next needs to hear that time has passed.
     #[inline]
-    pub fn poll_timeout(&self) -> Option<Instant> {
+    pub(crate) fn poll_timeout(&self) -> Option<Instant> {
         self.machine.poll_timeout()
     }
 }

@@ -15,6 +15,17 @@ use super::sink::Sink;
 /// those of running clients and servers included, waits up to five seconds for the rest.
 ///
 /// A trace holds no credentials, but it does hold every message's content.
+///
+/// ```no_run
+/// use mcp_tokio::{Server, trace::Recorder};
+///
+/// # async fn run() -> Result<(), Box<dyn std::error::Error>> {
+/// let recorder = Recorder::create("incident.jsonl")?;
+/// let server = Server::builder("calc", "1.0").record(recorder.clone()).build()?;
+/// server.serve_stdio().await?;
+/// recorder.flush().await?;
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 pub struct Recorder(Arc<Sink>);
 

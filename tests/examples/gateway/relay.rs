@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use mcp_tokio::Client;
-use mcp_tokio::client::{self, Builder, CacheMode, Call, ErrorKind};
+use mcp_tokio::client::{self, CacheMode, Call, ClientBuilder, ErrorKind};
 use mcp_tokio::model::{InputRequest, InputRequiredResult, Progress, TASKS_EXTENSION};
 use mcp_tokio::server::{Context, Reply};
 use mcp_tokio::wire::{Object, RpcError, meta, method};
@@ -49,7 +49,7 @@ impl Upstream {
     /// Connects by `open`, which chooses the transport.
     pub(crate) async fn connect<F: Future<Output = Result<Client, client::Error>>>(
         name: &str,
-        open: impl FnOnce(Builder) -> F,
+        open: impl FnOnce(ClientBuilder) -> F,
     ) -> Result<Self, client::Error> {
         let running = Running::default();
         let mut builder = Client::builder("gateway", env!("CARGO_PKG_VERSION")).configure(|it| {
@@ -58,7 +58,7 @@ impl Upstream {
         });
         for method in [method::ELICIT, method::CREATE_MESSAGE] {
             let running = running.clone();
-            builder = builder.on_request(method, move |params| {
+            builder = builder.on_input(method, move |params| {
                 let only = running.only();
                 async move { ask(only?, method.into(), params).await }
             });

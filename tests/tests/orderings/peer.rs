@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use mcp_proto::Instant;
 use mcp_proto::client::{
-    Action, CallId, Config, Era, Error, Event, ExchangeId, Reply, Request, Transport,
+    Action, CallId, Config, Era, Error, Event, ExchangeId, Reply, Request, TransportKind,
 };
 use mcp_proto::sim::{CheckedClient, Tape, Violation};
 use mcp_proto::wire::{Headers, Message, Object, RequestId, ResponseHead, header};
@@ -29,7 +29,7 @@ pub(crate) struct Posted {
 impl Peer {
     /// A client that has finished its handshake.
     pub(crate) fn connected(era: Era, tape: Option<&Tape>) -> Self {
-        let mut config = Config::new(Transport::http("http://localhost/mcp"), "host", "1");
+        let mut config = Config::new(TransportKind::http("http://localhost/mcp"), "host", "1");
         config.era = era;
         config.standalone_stream = false;
         let client = CheckedClient::new(config, tape);

@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use bytes::Bytes;
 use mcp_proto::Machine;
-use mcp_proto::client::{self, Backoff, Client, Era, StoreConfig, Transport};
+use mcp_proto::client::{self, Backoff, Client, Era, StoreConfig, TransportKind};
 use mcp_proto::server::{self, Connection};
 use mcp_proto::sim::{Step, Tape};
 use mcp_proto::trace::{self, Script};
@@ -20,7 +20,7 @@ const CLIENTS: usize = 3;
 
 #[derive(Clone, Debug)]
 struct Setup {
-    clients: [(Transport, Era, bool); CLIENTS],
+    clients: [(TransportKind, Era, bool); CLIENTS],
     /// Caps, backlogs and idle times that a run reaches.
     tight: bool,
 }
@@ -127,7 +127,7 @@ impl Setup {
 }
 
 fn setups() -> impl Strategy<Value = Setup> {
-    let transports = select(vec![http(), Transport::Stream, Transport::Child]);
+    let transports = select(vec![http(), TransportKind::Stream, TransportKind::Child]);
     let client = (transports, select(&[Era::Modern, Era::Legacy, Era::Auto][..]), any::<bool>());
     (proptest::array::uniform(client), any::<bool>())
         .prop_map(|(clients, tight)| Setup { clients, tight })

@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use mcp_proto::client::{
-    self, Action, CallId, Era, Error, Event, InputId, Notice, Progress, Reply, Request, Transport,
-    Update,
+    self, Action, CallId, Era, Error, Event, InputId, Notice, ProgressMode, Reply, Request,
+    TransportKind, Update,
 };
 use mcp_proto::model::{Change, Filter};
 use mcp_proto::server;
@@ -82,15 +82,15 @@ pub(crate) fn server_config() -> server::Config {
     config
 }
 
-pub(crate) fn client_config(transport: Transport, era: Era) -> client::Config {
+pub(crate) fn client_config(transport: TransportKind, era: Era) -> client::Config {
     let mut config = client::Config::new(transport, "host", "1");
     config.capabilities = serde_json::from_str(r#"{"roots":{}}"#).expect("capabilities");
     config.era = era;
     config
 }
 
-pub(crate) fn http() -> Transport {
-    Transport::http("http://localhost/mcp")
+pub(crate) fn http() -> TransportKind {
+    TransportKind::http("http://localhost/mcp")
 }
 
 fn handler(request: &server::Request, published: &[Change]) -> Vec<server::Event> {
@@ -261,7 +261,7 @@ impl App {
                 let params =
                     object(&format!(r#"{{"name":"{tool}","arguments":{{"tag":"{tag}"}}}}"#));
                 let mut request = Request::new(method::TOOLS_CALL, params);
-                request.progress = Progress::Report;
+                request.progress = ProgressMode::Report;
                 let text = format!("{tag} with {} answers", if tool == "ask" { 2 } else { 0 });
                 (Event::call(call, request), Expected::Text(text))
             }

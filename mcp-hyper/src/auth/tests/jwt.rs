@@ -64,7 +64,7 @@ impl Issuer {
     }
 }
 
-impl tower_service::Service<Request<Full<Bytes>>> for Issuer {
+impl tower_service::Service<Request<crate::client::RequestBody>> for Issuer {
     type Response = Response<Full<Bytes>>;
     type Error = Infallible;
     type Future = Ready<Result<Self::Response, Infallible>>;
@@ -73,7 +73,7 @@ impl tower_service::Service<Request<Full<Bytes>>> for Issuer {
         Poll::Ready(Ok(()))
     }
 
-    fn call(&mut self, _: Request<Full<Bytes>>) -> Self::Future {
+    fn call(&mut self, _: Request<crate::client::RequestBody>) -> Self::Future {
         let (keys, fetches) = &mut *self.0.lock().unwrap();
         *fetches += 1;
         let response = Response::builder().status(if keys.is_some() { 200 } else { 503 });

@@ -53,3 +53,15 @@ async fn a_file_stores_error_names_the_path() {
     let error = FileStore::new(file.path()).lock("key").await.unwrap_err();
     assert!(error.to_string().contains(file.path().to_str().unwrap()), "{error}");
 }
+
+/// Other releases may share the directory, so the locks must keep their names too.
+#[tokio::test]
+async fn a_file_store_keeps_the_names_of_its_files() {
+    let directory = tempfile::tempdir().unwrap();
+    let store = FileStore::new(directory.path());
+    store.lock("key").await.unwrap();
+    store.swap("key", None, "record".into()).await.unwrap();
+    let path = directory.path().join("2c70e12b7a0646f92279f427c7b38e73");
+    assert_eq!(std::fs::read_to_string(path.with_extension("json")).unwrap(), "record");
+    assert!(["write.lock", "refresh.lock"].iter().all(|it| path.with_extension(it).exists()));
+}

@@ -148,7 +148,10 @@ impl Event {
 }
 
 /// Something for the driver to do.
+///
+/// A kind of obligation that is added later appears only when the config asks for it.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Action {
     /// The one answer to a waiter.
     Answer {
@@ -181,6 +184,7 @@ pub enum Action {
         server: String,
     },
     /// Make an HTTP request. Follow no redirect, and add no header meant for the MCP server.
+    #[non_exhaustive]
     Fetch {
         /// Names the answer.
         op: OpId,

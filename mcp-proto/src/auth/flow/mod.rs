@@ -36,6 +36,24 @@ use super::{Config, Error, Scopes, Secret, SignIn};
 use crate::Instant;
 
 /// Gets and renews the credentials for one MCP server.
+///
+/// ```
+/// use mcp_proto::Instant;
+/// use mcp_proto::auth::{Action, Ambient, Config, Event, Flow, WaiterId};
+///
+/// let config = Config::for_user("My host", "http://127.0.0.1:7777/callback");
+/// let mut flow = Flow::new("https://mcp.example.com/mcp", config)?;
+/// # let (unix_time, random) = (1_800_000_000, [0; 32]);
+/// flow.handle(Instant::ZERO, Event::request(WaiterId(1), Ambient::new(unix_time, random)));
+///
+/// let Some(Action::Load(op)) = flow.poll_action() else { unreachable!() };
+/// flow.handle(Instant::ZERO, Event::loaded(op, None));
+///
+/// // With nothing stored, the request goes out bare. Report its 401 with `Event::refused`.
+/// let Some(Action::Answer { result, .. }) = flow.poll_action() else { unreachable!() };
+/// assert_eq!(result?.token, None);
+/// # Ok::<(), mcp_proto::auth::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Flow {
     config: Config,
@@ -175,7 +193,7 @@ impl Flow {
 
     /// The key of this flow's record and lock in the credential store.
     pub fn store_key(&self) -> String {
-        self.config.store_key(self.endpoint.url.as_str())
+        self.config.store_key(&self.endpoint.url)
     }
 
     /// Takes in an event. Any event is legal at any time.

@@ -242,7 +242,7 @@ impl Flow {
 
     fn fetch(&mut self, request: Request, step: Step) -> Result<(), Error> {
         let (op, link, limit) =
-            (self.next_op(), request.link.clone(), self.config.max_response_size);
+            (self.next_op(), request.link.clone(), self.config.max_response_bytes);
         self.visit(&link, op, step, Action::Fetch { op, request, limit })
     }
 

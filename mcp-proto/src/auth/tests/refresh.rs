@@ -202,6 +202,19 @@ fn the_user_changes_with_a_sign_in_and_not_with_a_refresh() {
 }
 
 #[test]
+fn records_stay_under_their_keys_which_show_no_query() {
+    let key = |endpoint: &str, config| Flow::new(endpoint, config).unwrap().store_key();
+    assert_eq!(key(ENDPOINT, user()), "https://mcp.example/mcp user");
+    assert_eq!(
+        key(
+            "https://mcp.example/mcp?key=hush",
+            Config::for_machine(Registered::new("c1").secret("s"))
+        ),
+        "https://mcp.example/mcp?GGOSZm8jA45BKASQtt2YHpu6KgmNnrg-1WnP6jr8aTI machine c1"
+    );
+}
+
+#[test]
 fn a_version_1_record_stays_readable() {
     let client = json!({"id": "c1", "authentication": {"client_secret_post": "hush"}});
     let record = json!({
@@ -239,7 +252,9 @@ fn a_record_that_cannot_be_read_is_reported_and_left_alone() {
     ] {
         let mut world = World::new(user());
         world.stored = Some(text.as_str().into());
-        let error = world.refuse("Bearer", 0).unwrap_err().to_string();
+        let error = world.refuse("Bearer", 0).unwrap_err();
+        assert!(matches!(error, Error::Record(_)), "trying again would not help: {error}");
+        let error = error.to_string();
         assert!(error.contains(cause) && !error.contains("access-1"), "{error}");
         assert_eq!(world.stored.unwrap().expose(), text);
     }

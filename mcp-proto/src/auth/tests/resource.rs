@@ -4,21 +4,21 @@ use serde_json::{Value, json};
 
 use super::world::{ENDPOINT, ISSUER, RESOURCE_METADATA, field_of};
 use crate::auth::*;
+use crate::wire::HttpResponse;
 
 fn resource() -> ProtectedResource {
     ProtectedResource::new(ENDPOINT, ISSUER).unwrap().require("read")
 }
 
-fn screen(method: &str, path: &str, values: &[&str]) -> Result<String, Reply> {
+fn screen(method: &str, path: &str, values: &[&str]) -> Result<String, HttpResponse> {
     match resource().screen(method, path, values.iter().map(|value| value.as_bytes())) {
         Screening::Verify(token) => Ok(token.expose().into()),
-        Screening::Reply(reply) => Err(reply),
+        Screening::Respond(reply) => Err(reply),
     }
 }
 
-fn challenge(reply: &Reply) -> Option<Challenge> {
-    let header = reply.headers.iter().find(|(name, _)| *name == "www-authenticate")?;
-    Some(Challenge::parse(&header.1))
+fn challenge(reply: &HttpResponse) -> Option<Challenge> {
+    reply.head.headers.get("www-authenticate").map(Challenge::parse)
 }
 
 #[test]
@@ -31,8 +31,8 @@ fn the_metadata_is_public() {
         "scopes_supported": ["read"],
         "bearer_methods_supported": ["header"],
     });
-    assert_eq!(serde_json::from_str::<Value>(&reply.body).unwrap(), expected);
-    assert_eq!(screen("POST", path, &["Bearer t"]).unwrap_err().status, 405);
+    assert_eq!(serde_json::from_slice::<Value>(&reply.body).unwrap(), expected);
+    assert_eq!(screen("POST", path, &["Bearer t"]).unwrap_err().head.status, 405);
 }
 
 #[test]
@@ -51,7 +51,7 @@ fn a_request_without_a_usable_token_is_told_where_to_get_one() {
             scope: "read".into(),
             resource_metadata: Some(RESOURCE_METADATA.into()),
         };
-        assert_eq!((reply.status, challenge(&reply)), (status, Some(expected)), "{values:?}");
+        assert_eq!((reply.head.status, challenge(&reply)), (status, Some(expected)), "{values:?}");
     }
 }
 
@@ -60,16 +60,16 @@ fn a_verifiers_reason_stays_one_parameter() {
     let reason = "bad\", scope=\"admin\r\nX: y".into();
     let reply = resource().admit(Err(VerifyError::Invalid(reason))).unwrap_err();
     let challenge = challenge(&reply).unwrap();
-    assert_eq!((reply.status, challenge.error.as_deref()), (401, Some("invalid_token")));
+    assert_eq!((reply.head.status, challenge.error.as_deref()), (401, Some("invalid_token")));
     assert_eq!(challenge.scope, "read".into());
-    assert!(reply.headers.iter().all(|(_, value)| !value.contains('\n')));
+    assert!(reply.head.headers.iter().all(|(_, value)| !value.contains('\n')));
 }
 
 #[test]
 fn a_verifier_that_cannot_tell_does_not_make_clients_drop_their_tokens() {
     let reply = resource().admit(Err(VerifyError::Unavailable("inner".into()))).unwrap_err();
-    assert_eq!((reply.status, challenge(&reply)), (503, None));
-    assert!(!reply.body.contains("inner"));
+    assert_eq!((reply.head.status, challenge(&reply)), (503, None));
+    assert!(!String::from_utf8_lossy(&reply.body).contains("inner"));
 }
 
 #[test]
@@ -78,11 +78,11 @@ fn all_missing_scopes_are_named_at_once_and_broader_ones_count() {
         resource().require("list").imply("admin", "write").imply("write", "admin read list");
     let reply = resource.admit(Ok(Claims::new("ann", "read"))).unwrap_err();
     let challenge = challenge(&reply).unwrap();
-    assert!(reply.status == 403 && challenge.is_insufficient_scope());
+    assert!(reply.head.status == 403 && challenge.is_insufficient_scope());
     assert_eq!(challenge.scope, "list read".into());
     let claims = resource.admit(Ok(Claims::new("ann", "admin"))).unwrap();
     assert_eq!(resource.demand(&claims, &"write".into()), Ok(()));
-    assert_eq!(resource.demand(&claims, &"other".into()).unwrap_err().status, 403);
+    assert_eq!(resource.demand(&claims, &"other".into()).unwrap_err().head.status, 403);
 }
 
 #[test]

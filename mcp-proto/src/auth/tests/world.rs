@@ -164,7 +164,7 @@ impl World {
 
     fn next_waiter(&mut self) -> (WaiterId, Ambient) {
         self.waiters += 1;
-        let unix_time = 1_800_000_000 + self.now.elapsed().as_secs();
+        let unix_time = 1_800_000_000 + self.now.since_origin().as_secs();
         (WaiterId(self.waiters), Ambient::new(unix_time, [self.waiters as u8; 32]))
     }
 

@@ -86,7 +86,7 @@ fn a_client_that_never_connected_closes_at_once() {
 
 #[test]
 fn a_plain_stream_has_no_exit_to_wait_for_and_no_signal() {
-    let stream = || Config::new(Transport::Stream, "host", "1");
+    let stream = || Config::new(TransportKind::Stream, "host", "1");
     let mut rig = Rig::connected(stream(), MODERN);
     rig.on(Event::pipe_ended(FIRST, Some("reset".into())));
     rig.sees(&["Kill p1", "disconnected: the connection failed: reset"]).is_idle();

@@ -132,7 +132,8 @@ fn progress_is_reported_only_when_asked_for_and_extends_nothing() {
     assert_eq!(*rig.params(), json!({"name": "echo"}));
     rig.progress(1, 1).quiet();
 
-    rig.send(2, Request { progress: Progress::Report, timeout: Some(ms(100)), ..echo() }).skip();
+    rig.send(2, Request { progress: ProgressMode::Report, timeout: Some(ms(100)), ..echo() })
+        .skip();
     assert_eq!(rig.params()["_meta"], json!({"progressToken": rig.id(2)}));
     rig.wait(60).progress(2, 7).sees(&["2 is at 7"]);
     rig.after(40).sees(&["2 fails: no result within 100ms", "cancel #2"]);
@@ -142,7 +143,7 @@ fn progress_is_reported_only_when_asked_for_and_extends_nothing() {
 fn progress_extends_the_timeout_but_not_past_the_total_limit() {
     let mut rig = Rig::connected(child(), MODERN);
     let (timeout, total_timeout) = (Some(ms(100)), Some(ms(250)));
-    let patient = || Request { progress: Progress::Extend, timeout, total_timeout, ..echo() };
+    let patient = || Request { progress: ProgressMode::Extend, timeout, total_timeout, ..echo() };
     rig.send(1, patient()).skip().wait(90).progress(1, 1).sees(&["1 is at 1"]);
     rig.after(100).sees(&["1 fails: no result within 100ms", "cancel #1"]);
 

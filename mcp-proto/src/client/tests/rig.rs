@@ -33,11 +33,11 @@ pub(super) fn echo() -> Request {
 }
 
 pub(super) fn child() -> Config {
-    Config::new(Transport::Child, "host", "1")
+    Config::new(TransportKind::Child, "host", "1")
 }
 
 pub(super) fn http() -> Config {
-    Config::new(Transport::http("https://example.com/mcp"), "host", "1")
+    Config::new(TransportKind::http("https://example.com/mcp"), "host", "1")
 }
 
 pub(super) fn with(mut config: Config, change: impl FnOnce(&mut Config)) -> Config {
@@ -77,7 +77,7 @@ impl Rig {
     /// Connected. A legacy HTTP server names the session `s1` and keeps the stream `x0` open.
     pub(super) fn connected(mut config: Config, version: ProtocolVersion) -> Self {
         config.era = if version.is_modern() { Era::Modern } else { Era::Legacy };
-        let is_http = matches!(config.transport, Transport::Http { .. });
+        let is_http = matches!(config.transport, TransportKind::Http { .. });
         let mut rig = Self::new(config);
         rig.on(Event::connect());
         match (is_http, version.is_modern()) {

@@ -142,7 +142,7 @@ fn batches_are_accepted_on_2025_03_26_only() {
 #[test]
 fn every_split_of_the_input_gives_the_same_actions() {
     let story = |config: Config, cut: usize| {
-        let is_http = config.transport != Transport::Child;
+        let is_http = config.transport != TransportKind::Child;
         let mut rig = Rig::connected(config, LEGACY);
         let messages = [
             server_request("a", "ping", json!({})),

@@ -136,3 +136,24 @@ fn a_task_without_expiry_says_so() {
     assert!(task.status.is_terminal());
     assert_eq!(task.error.unwrap().code, -32603);
 }
+
+#[test]
+fn an_extra_member_stands_in_for_a_field_that_is_not_set() {
+    let mut root = Root::new("file:///");
+    root.extra.insert("name".into(), "extra".into());
+    assert_eq!(json!(root)["name"], "extra");
+    let text = serde_json::to_string(&root.name("field")).unwrap();
+    assert_eq!(text, r#"{"uri":"file:///","name":"field"}"#);
+}
+
+#[test]
+fn a_form_is_written_in_the_order_of_its_fields() {
+    let form = FormSchema::default()
+        .optional_field("name", StringSchema::new())
+        .optional_field("adult", StringSchema::new())
+        .optional_field("name", BooleanSchema::new());
+    let text = serde_json::to_string(&form).unwrap();
+    let fields = r#"{"name":{"type":"boolean"},"adult":{"type":"string"}}"#;
+    assert!(text.contains(fields), "{text}");
+    assert_eq!(serde_json::from_str::<FormSchema>(&text).unwrap(), form);
+}

@@ -10,9 +10,11 @@ use core::time::Duration;
 use super::replay::{Replay, write_data};
 use super::{Lane, Message, Outlet, Silence};
 use crate::Instant;
-use crate::server::{Action, Config, ExchangeId, HttpResponse};
+use crate::server::{Action, Config, ExchangeId};
 use crate::time::Timers;
-use crate::wire::{Headers, ProtocolVersion, ResponseHead, RpcError, SessionId, header, write};
+use crate::wire::{
+    Headers, HttpResponse, ProtocolVersion, ResponseHead, RpcError, SessionId, header, write,
+};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Http {

@@ -38,6 +38,7 @@ pub enum DefinitionKind {
 pub enum CatalogError {
     /// Its name or URI is taken.
     #[error("the {kind} `{key}` is defined twice")]
+    #[non_exhaustive]
     Duplicate {
         /// What it is.
         kind: DefinitionKind,
@@ -46,6 +47,7 @@ pub enum CatalogError {
     },
     /// It breaks a rule of the specification.
     #[error("the {kind} `{key}` is invalid: {reason}")]
+    #[non_exhaustive]
     Invalid {
         /// What it is.
         kind: DefinitionKind,

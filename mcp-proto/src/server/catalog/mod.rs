@@ -35,7 +35,7 @@ use crate::wire::Json;
 ///
 /// fn answer(catalog: &Catalog<Run>, request: &Request) -> Reply {
 ///     match catalog.route(request, |_| true) {
-///         Routed::Tool { payload: run, arguments } => Reply::text(&run(arguments)),
+///         Routed::Tool { payload: run, arguments, .. } => Reply::text(&run(arguments)),
 ///         other => other.into_reply(),
 ///     }
 /// }

@@ -15,6 +15,7 @@ pub enum Routed<'a, T> {
     /// Send this: a list, or the refusal of a request that is wrong.
     Reply(Reply),
     /// Run a tool. Its `Mcp-Param-*` headers agree with its arguments.
+    #[non_exhaustive]
     Tool {
         /// The tool's payload.
         payload: &'a T,
@@ -22,6 +23,7 @@ pub enum Routed<'a, T> {
         arguments: Json,
     },
     /// Fill in a prompt.
+    #[non_exhaustive]
     Prompt {
         /// The prompt's payload.
         payload: &'a T,
@@ -29,6 +31,7 @@ pub enum Routed<'a, T> {
         arguments: BTreeMap<String, String>,
     },
     /// Read a resource.
+    #[non_exhaustive]
     Resource {
         /// The payload of the resource, or of the template that matched.
         payload: &'a T,
@@ -38,6 +41,7 @@ pub enum Routed<'a, T> {
         variables: BTreeMap<String, String>,
     },
     /// Suggest values for an argument.
+    #[non_exhaustive]
     Completion {
         /// The payload of the prompt or template.
         payload: &'a T,

@@ -89,6 +89,7 @@ fn a_walk_sees_each_lasting_visible_entry_once() {
 
     let first = reply(&catalog, &request(method::TOOLS_LIST, json!({}))).unwrap();
     assert_eq!(first["tools"], json!([tool("a"), tool("c")]));
+    assert_eq!(first["nextCursor"], "1.Yw", "a replica of another release may be given it");
     catalog.remove(Kind::Tool, "a");
     catalog.remove(Kind::Tool, "c");
     let next = request(method::TOOLS_LIST, json!({"cursor": first["nextCursor"]}));

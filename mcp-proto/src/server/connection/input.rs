@@ -14,13 +14,11 @@ use crate::Instant;
 use crate::model::{InputRequiredResult, revision};
 use crate::server::binding::Lane;
 use crate::server::ids::CallKey;
+use crate::server::round::{QUESTIONS, STATE, with_input};
 use crate::server::{Action, Request};
 use crate::wire::{
-    self, Json, Message, Object, ObjectWriter, ProtocolVersion, RequestId, RpcError, method, write,
+    self, Message, Object, ObjectWriter, ProtocolVersion, RequestId, RpcError, method, write,
 };
-
-const INPUT_RESPONSES: &str = "inputResponses";
-const REQUEST_STATE: &str = "requestState";
 
 /// The requests that one call has out with a legacy client.
 #[derive(Clone, Debug, Default)]
@@ -30,7 +28,7 @@ pub(super) struct Round {
     /// Where they were sent.
     lane: Option<Lane>,
     answers: ObjectWriter,
-    state: Option<Json>,
+    state: Option<String>,
     deadline: Option<Instant>,
 }
 
@@ -46,15 +44,16 @@ impl Connection {
             return Ok(Some(needs));
         }
         let limit = self.config.limits.max_input_rounds;
-        if request.dispatch().round >= limit {
+        if request.dispatch().round as usize >= limit {
             return Err(RpcError::internal(format!(
                 "The handler asked for input more than {limit} times (max_input_rounds)"
             )));
         }
 
         let key = request.dispatch().call;
-        let requests = needs.object("inputRequests").unwrap_or_default();
-        let mut round = Box::new(Round { state: needs.get(REQUEST_STATE), ..Round::default() });
+        let requests = needs.object(QUESTIONS).unwrap_or_default();
+        let mut round =
+            Box::new(Round { state: needs.text(STATE).map(String::from), ..Round::default() });
         if !requests.is_empty() {
             let lane = self.lane_to_client(self.calls[&key].lane).ok_or_else(unreachable_client)?;
             round.lane = Some(lane);
@@ -166,13 +165,7 @@ impl Connection {
         self.input_deadlines.set(key, &mut round.deadline, None);
 
         let parts = Arc::make_mut(&mut running.request.0);
-        let mut params = ObjectWriter::new()
-            .members(&parts.params, &[INPUT_RESPONSES, REQUEST_STATE])
-            .json(INPUT_RESPONSES, round.answers.finish().as_json());
-        if let Some(state) = &round.state {
-            params = params.json(REQUEST_STATE, state);
-        }
-        parts.params = params.finish();
+        parts.params = with_input(&parts.params, &round.answers.finish(), round.state.as_deref());
         parts.dispatch.round += 1;
         self.actions.push_back(Action::Dispatch(running.request.clone()));
         call.work = Work::Handler(running);

@@ -10,12 +10,10 @@ use crate::server::binding::{Binding, Http, Lane, Silence};
 use crate::server::ids::CallKey;
 use crate::server::request::Parts;
 use crate::server::route::{HEADERLESS, Routed, missing_meta};
-use crate::server::{
-    Action, Config, DispatchId, ExchangeId, HttpResponse, Notice, Refusal, Request,
-};
+use crate::server::{Action, Config, DispatchId, ExchangeId, Notice, Refusal, Request};
 use crate::wire::{
-    self, Frame, Headers, HttpMethod, Malformed, Message, Notification, Object, ProtocolVersion,
-    RequestId, RpcError, SessionId, Shape, header, meta, method,
+    self, Frame, Headers, HttpMethod, HttpResponse, Malformed, Message, Notification, Object,
+    ProtocolVersion, RequestId, RpcError, SessionId, Shape, header, meta, method,
 };
 
 /// A frame, with the `_meta` of the request that it may be.
@@ -196,9 +194,13 @@ impl Connection {
             }
             method::INITIALIZED => self.finish_handshake(),
             _ => {
+                let Notification { method, params } = notification;
                 let principal = self.principal.clone();
-                self.actions
-                    .push_back(Action::Notice(Notice::Notification { notification, principal }));
+                self.actions.push_back(Action::Notice(Notice::Notification {
+                    method,
+                    params,
+                    principal,
+                }));
             }
         }
     }

@@ -31,7 +31,8 @@ use crate::wire::RequestId;
 ///
 /// Its first event says which: [`Event::open`] or [`Event::request`]. It validates messages,
 /// dispatches requests to handlers, stops those that are cancelled, and decides what is written
-/// where. It ends with [`Action::Closed`].
+/// where. It ends with [`Action::Closed`]. [`Endpoint`](super::Endpoint) shows the loop that
+/// drives it.
 #[derive(Clone, Debug)]
 pub struct Connection {
     config: Arc<Config>,
@@ -87,7 +88,8 @@ pub struct Stats {
 
 impl Connection {
     /// A connection that nothing has happened to.
-    pub fn new(config: Arc<Config>) -> Self {
+    pub fn new(config: impl Into<Arc<Config>>) -> Self {
+        let config = config.into();
         Self {
             config,
             now: Instant::ZERO,

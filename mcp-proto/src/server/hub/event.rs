@@ -62,8 +62,8 @@ impl HubEvent {
     }
 
     /// The bus has brought a message, from this replica or another.
-    pub fn received(message: Bytes) -> Self {
-        Self(HubEventKind::Replica(ReplicaEvent::Received(message)))
+    pub fn received(message: impl Into<Bytes>) -> Self {
+        Self(HubEventKind::Replica(ReplicaEvent::Received(message.into())))
     }
 
     /// Answers [`HubAction::Broadcast`]. `sent` is false unless the bus is known to have taken it.

@@ -74,7 +74,8 @@ pub struct HubStats {
 
 impl Hub {
     /// A hub with no listeners and no sessions.
-    pub fn new(config: Arc<Config>) -> Self {
+    pub fn new(config: impl Into<Arc<Config>>) -> Self {
+        let config: Arc<Config> = config.into();
         Self {
             replica: Replica::new(&config),
             config,

@@ -5,13 +5,14 @@ use alloc::format;
 use alloc::string::String;
 use core::time::Duration;
 
-use super::call::{ANSWERS, Call};
+use super::call::Call;
 use super::fault::Fault;
 use super::negotiate::negotiated;
 use super::quota::Slot;
 use super::record::{Record, Snapshot, State};
 use super::{Pending, TaskAction, TaskOperation, TaskOutcome, TaskStoreId, TaskTicket, Tasks};
 use crate::Instant;
+use crate::server::round::ANSWERS;
 use crate::server::{Principal, Refusal, Reply};
 use crate::wire::{Object, ObjectWriter, RpcError, method};
 

@@ -1,9 +1,7 @@
 //! The request that a task carries out, with the input that it has gathered.
 
-use alloc::borrow::Cow;
 use alloc::string::String;
 use alloc::sync::Arc;
-use alloc::vec::Vec;
 
 #[cfg(feature = "trace")]
 use serde::{Deserialize, Serialize};
@@ -11,12 +9,9 @@ use serde::{Deserialize, Serialize};
 use super::TaskTicket;
 use crate::server::ids::CallKey;
 use crate::server::request::Parts;
+use crate::server::round::{QUESTIONS, STATE, answers, still_valid, with_input};
 use crate::server::{DispatchId, Principal, Request};
 use crate::wire::{Object, ObjectWriter, ProtocolVersion, meta};
-
-pub(super) const ANSWERS: &str = "inputResponses";
-pub(super) const QUESTIONS: &str = "inputRequests";
-const STATE: &str = "requestState";
 
 /// What is left of a request without its connection. Any replica can run it.
 #[derive(Clone, Debug)]
@@ -61,51 +56,21 @@ impl Call {
 
     /// Begins a round. Earlier answers and state last, unless `needs` asks again or has new state.
     pub(super) fn ask(&mut self, needs: &Object) {
-        let asked: Vec<_> = needs
-            .object(QUESTIONS)
-            .iter()
-            .flat_map(Object::iter)
-            .map(|(key, _)| key.into_owned())
-            .collect();
-        let asked: Vec<_> = asked.iter().map(String::as_str).collect();
-        let answers = ObjectWriter::new().members(&self.answers(), &asked).finish();
+        let asked = needs.object(QUESTIONS).unwrap_or_default();
+        let answers = still_valid(&self.params, asked.iter().map(|(key, _)| key));
         let state = needs.text(STATE).or_else(|| self.params.text(STATE));
-        self.params = with_input(&self.params, &answers, state);
+        self.params = with_input(&self.params, &answers, state.as_deref());
         self.round += 1;
     }
 
     pub(super) fn answer(&mut self, more: &Object) {
-        let answers = ObjectWriter::new().members(&self.answers(), &[]).members(more, &[]).finish();
-        self.params = with_input(&self.params, &answers, self.params.text(STATE));
+        let answers =
+            ObjectWriter::new().members(&answers(&self.params), &[]).members(more, &[]).finish();
+        self.params = with_input(&self.params, &answers, self.params.text(STATE).as_deref());
     }
 
     /// A key may be used once in a task's life, and a handler may ask the same question again.
     pub(super) fn wire_key(&self, key: &str) -> String {
         alloc::format!("{}:{key}", self.round)
     }
-
-    fn answers(&self) -> Object {
-        self.params.object(ANSWERS).unwrap_or_default()
-    }
-}
-
-impl Request {
-    /// The same request with the `inputResponses` and `requestState` of `other`.
-    ///
-    /// A task starts from the params as they were sent, since middleware will see them again, and
-    /// from the input that a [`Seal`](crate::server::Seal) has opened.
-    #[must_use]
-    pub fn with_input_of(self, other: &Self) -> Self {
-        let answers = other.params().object(ANSWERS).unwrap_or_default();
-        let params = with_input(self.params(), &answers, other.request_state());
-        self.with_params(params)
-    }
-}
-
-fn with_input(params: &Object, answers: &Object, state: Option<Cow<'_, str>>) -> Object {
-    let mut params = ObjectWriter::new().members(params, &[ANSWERS, STATE]);
-    if !answers.is_empty() {
-        params = params.json(ANSWERS, answers.as_json());
-    }
-    state.iter().fold(params, |params, state| params.string(STATE, state)).finish()
 }

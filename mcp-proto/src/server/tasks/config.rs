@@ -18,6 +18,9 @@ pub struct TaskConfig {
     /// How often that replica looks for a cancellation and saves the status message. At most a
     /// third of the lease is used. 1 s.
     pub check_interval: Duration,
+    /// How long the driver gives one operation of the store. Keep it well within the lease, so that
+    /// one that hangs can be tried again. 5 s.
+    pub store_timeout: Duration,
     /// Tasks that this replica has created and that have not expired, finished ones too. 10,000.
     pub max_tasks: usize,
     /// The same for one principal. 1,000.
@@ -33,6 +36,7 @@ impl Default for TaskConfig {
             poll_interval: Duration::from_secs(2),
             lease: Duration::from_secs(30),
             check_interval: Duration::from_secs(1),
+            store_timeout: Duration::from_secs(5),
             max_tasks: 10_000,
             max_tasks_per_principal: 1000,
             max_running: 1024,

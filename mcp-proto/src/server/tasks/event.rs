@@ -74,8 +74,8 @@ impl TaskEvent {
     }
 
     /// A task's handler says how it is getting on.
-    pub fn status(dispatch: DispatchId, message: String) -> Self {
-        Self(Kind::Status { dispatch, message })
+    pub fn status(dispatch: DispatchId, message: impl Into<String>) -> Self {
+        Self(Kind::Status { dispatch, message: message.into() })
     }
 
     /// A task's handler has ended.
@@ -97,6 +97,7 @@ impl TaskEvent {
 /// What the driver of [`Tasks`](super::Tasks) must do.
 #[derive(Clone, Debug, PartialEq)]
 #[cfg_attr(feature = "trace", derive(Serialize, Deserialize), serde(rename_all = "snake_case"))]
+#[non_exhaustive]
 pub enum TaskAction {
     /// Do this in the store, and within a bounded time answer with [`TaskEvent::stored`].
     Store {

@@ -15,7 +15,7 @@ pub(super) enum Fault {
     #[error("The server is at its limit of {0} running tasks (tasks.max_running)")]
     TooManyRunning(usize),
     #[error("The handler asked for input more than {0} times (max_input_rounds)")]
-    TooManyRounds(u32),
+    TooManyRounds(usize),
     #[error("The task store failed or is full")]
     Store,
     #[error("The task kept changing while it was being written; try again")]

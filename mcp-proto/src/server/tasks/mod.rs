@@ -25,7 +25,7 @@ mod quota;
 mod record;
 mod run;
 mod store;
-#[cfg(any(test, feature = "sim"))]
+#[cfg(test)]
 pub(crate) mod table;
 mod timestamp;
 

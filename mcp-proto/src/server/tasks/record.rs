@@ -6,11 +6,12 @@ use core::time::Duration;
 use bytes::Bytes;
 use serde::Serialize;
 
-use super::call::{Call, QUESTIONS};
+use super::call::Call;
 use super::fault::Fault;
 use super::{StoredTask, TaskConfig, timestamp};
 use crate::model::TaskStatus;
 use crate::server::Principal;
+use crate::server::round::QUESTIONS;
 use crate::wire::{Object, ObjectWriter, ProtocolVersion, RpcError, write};
 
 const FORMAT: u32 = 1;

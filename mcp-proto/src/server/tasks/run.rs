@@ -4,13 +4,14 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use core::time::Duration;
 
-use super::call::{Call, QUESTIONS};
+use super::call::Call;
 use super::fault::Fault;
 use super::record::{Snapshot, State};
 use super::{Pending, TaskAction, TaskOperation, TaskOutcome, TaskStoreId, TaskTicket, Tasks};
 use crate::Instant;
 use crate::model::revision;
 use crate::server::connection::check_needs;
+use crate::server::round::QUESTIONS;
 use crate::server::{DispatchId, Reply};
 use crate::wire::{Object, ObjectWriter};
 
@@ -245,11 +246,11 @@ fn after_reply(
     call: &mut Call,
     ticket: TaskTicket,
     reply: Reply,
-    max_rounds: u32,
+    max_rounds: usize,
 ) -> Option<State> {
     let asks = reply.is_input_required();
     Some(match reply.into_result() {
-        Ok(_) if asks && call.round >= max_rounds => {
+        Ok(_) if asks && call.round as usize >= max_rounds => {
             State::Failed(Fault::TooManyRounds(max_rounds).into())
         }
         Ok(needs) if asks => match check_needs(&call.request(ticket), &needs) {

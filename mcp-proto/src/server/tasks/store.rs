@@ -41,6 +41,7 @@ pub struct TaskStoreId {
 /// Something to do to one task in the store, atomically.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "trace", derive(Serialize, Deserialize), serde(rename_all = "snake_case"))]
+#[non_exhaustive]
 pub enum TaskOperation {
     /// Keep a new task at version 1, unless its id is taken.
     Create {
@@ -65,6 +66,7 @@ pub enum TaskOperation {
 /// What came of a [`TaskOperation`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "trace", derive(Serialize, Deserialize), serde(rename_all = "snake_case"))]
+#[non_exhaustive]
 pub enum TaskOutcome {
     /// What a load found.
     Loaded(Option<StoredTask>),

@@ -222,6 +222,6 @@ fn an_unknown_notification_reaches_the_application() {
     let mut rig = Rig::new();
     let accepted = rig.post(notification("notifications/custom", json!({"a": 1})));
     assert_eq!((rig.status(accepted), rig.is_open(accepted.connection)), (202, false));
-    let [Notice::Notification { notification, .. }] = &rig.notices[..] else { panic!() };
-    assert_eq!(notification.method, "notifications/custom");
+    let [Notice::Notification { method, .. }] = &rig.notices[..] else { panic!() };
+    assert_eq!(method, "notifications/custom");
 }

@@ -14,7 +14,8 @@ use crate::Instant;
 pub(super) use crate::model::Change;
 pub(super) use crate::server::*;
 pub(super) use crate::wire::{
-    Headers, HttpMethod, ProtocolVersion, RequestHead, ResponseHead, RpcError, header, meta, method,
+    Headers, HttpMethod, HttpResponse, ProtocolVersion, RequestHead, ResponseHead, RpcError,
+    header, meta, method,
 };
 
 pub(super) const MODERN: &str = "2026-07-28";
@@ -202,7 +203,7 @@ impl Rig {
         let route = self
             .config
             .check(RequestHead::new(method, Headers::received(headers)))
-            .map_or_else(Route::Refuse, |head| {
+            .map_or_else(HttpRoute::Refuse, |head| {
                 self.config.route(
                     head,
                     Bytes::from(body.to_string()),
@@ -212,12 +213,12 @@ impl Rig {
         self.counter += 1;
         let exchange = ExchangeId(self.counter);
         let routed = match route {
-            Route::Refuse(response) => Err(response),
-            Route::Serve(request) => Ok((self.connect(), request)),
-            Route::Open(session) => {
+            HttpRoute::Refuse(response) => Err(response),
+            HttpRoute::Serve(request) => Ok((self.connect(), request)),
+            HttpRoute::Open(session) => {
                 Ok((self.connect(), session.named(u128::from(exchange.0).to_be_bytes())))
             }
-            Route::Forward(id, request) => self
+            HttpRoute::Forward(id, request) => self
                 .hub
                 .session(&id, request.principal())
                 .map(|it| (it, request))

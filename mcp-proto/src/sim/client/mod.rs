@@ -86,7 +86,7 @@ impl CheckedClient {
             Some(deadline) => {
                 let mut later = Client::clone(&self.client);
                 later.handle(deadline, Event::tick());
-                let (acts, at) = (later.poll_action().is_some(), deadline.elapsed());
+                let (acts, at) = (later.poll_action().is_some(), deadline.since_origin());
                 ensure!(acts, EMPTY, "a timer is left for {at:?}, which does nothing");
             }
         }

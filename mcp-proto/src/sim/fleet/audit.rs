@@ -97,7 +97,7 @@ impl Audit {
                 ensure!(listen.open, ACK_FIRST, "{changes:?} for {id:?}");
                 for change in changes.iter().filter_map(change_in) {
                     if change == Change::updated(TOPIC) {
-                        let excused = self.lossy || self.memory <= now.elapsed();
+                        let excused = self.lossy || self.memory <= now.since_origin();
                         ensure!(excused, ONCE, "{id:?} is resynced for nothing");
                         listen.owed.clear();
                     } else {

@@ -21,10 +21,10 @@ use super::violation::{Verdict, Violation, ensure, violated};
 use crate::Instant;
 use crate::model::Change;
 use crate::server::{
-    Action, Config, Connection, ConnectionId, Event, ExchangeId, FromHub, HttpResponse, Hub,
-    HubAction, HubEvent, HubStats, Principal, Refusal, Route,
+    Action, Config, Connection, ConnectionId, Event, ExchangeId, FromHub, HttpRoute, Hub,
+    HubAction, HubEvent, HubStats, Principal, Refusal,
 };
-use crate::wire::RequestHead;
+use crate::wire::{HttpResponse, RequestHead};
 
 /// A [`Hub`] and its [`Connection`]s, whose every action is checked against the invariants.
 ///
@@ -103,15 +103,15 @@ impl CheckedServer {
         let exchange = ExchangeId(self.next_id());
         let route = match self.config.check(head) {
             Ok(head) => self.config.route(head, body, principal),
-            Err(response) => Route::Refuse(response),
+            Err(response) => HttpRoute::Refuse(response),
         };
         let routed = match route {
-            Route::Refuse(response) => Err(response),
-            Route::Serve(request) => Ok((self.add_connection(), request)),
-            Route::Open(session) => {
+            HttpRoute::Refuse(response) => Err(response),
+            HttpRoute::Serve(request) => Ok((self.add_connection(), request)),
+            HttpRoute::Open(session) => {
                 Ok((self.add_connection(), session.named(u128::from(exchange.0).to_be_bytes())))
             }
-            Route::Forward(session, request) => {
+            HttpRoute::Forward(session, request) => {
                 let found = self.hub.0.session(&session, request.principal()).ok();
                 let alive = found.filter(|it| self.connections.contains_key(it));
                 let unknown = || HttpResponse::from(Refusal::UnknownSession);

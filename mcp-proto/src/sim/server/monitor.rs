@@ -198,7 +198,7 @@ impl Monitor {
         let earlier = self.handlers.range(..dispatch).next_back();
         if let Some((_, earlier)) = earlier.filter(|(it, _)| it.call == dispatch.call) {
             let asked = matches!(earlier, Handler::Replied { asks_for_input: true });
-            let bounded = dispatch.round <= self.config.limits.max_input_rounds;
+            let bounded = dispatch.round as usize <= self.config.limits.max_input_rounds;
             ensure!(asked && bounded, ROUNDS, "{dispatch:?} follows {earlier:?}");
         }
         let same = self.handlers.insert(dispatch, Handler::Running(request.id().clone()));

@@ -34,7 +34,7 @@ const PATIENCE: usize = 10_000;
 /// Clients start, poll, answer and cancel tasks at any replica, and try each other's. The store is
 /// late, fails, and carries out writes that it has reported as failed. Replicas crash and shut down.
 #[derive(Debug)]
-pub struct TaskSim {
+struct TaskSim {
     config: Arc<Config>,
     tape: Option<Tape>,
     now: Instant,
@@ -59,7 +59,7 @@ struct Operation {
 
 impl TaskSim {
     /// Makes the replicas. `seed` chooses all that happens to them.
-    pub fn new(config: Config, seed: u64, tape: Option<&Tape>) -> Self {
+    fn new(config: Config, seed: u64, tape: Option<&Tape>) -> Self {
         let config = Arc::new(config);
         Self {
             replicas: (0..REPLICAS).map(|_| Taped::new(config.clone(), tape)).collect(),
@@ -76,13 +76,13 @@ impl TaskSim {
     }
 
     /// Takes `count` steps.
-    pub fn run(&mut self, count: usize) -> Result<(), Violation> {
+    fn run(&mut self, count: usize) -> Result<(), Violation> {
         (0..count).try_for_each(|_| self.step())
     }
 
     /// Stops the faults, and checks that no task goes on working. Then lets all tasks expire, and
     /// checks that nothing is left. Gives the number of tasks that clients saw in each status.
-    pub fn finish(mut self) -> Result<BTreeMap<String, usize>, Violation> {
+    fn finish(mut self) -> Result<BTreeMap<String, usize>, Violation> {
         self.settle()?;
         self.wait(self.config.tasks.lease)?;
         self.monitor.expect_rest();
@@ -161,7 +161,7 @@ impl TaskSim {
             .with_principal(principal.map(Into::into));
         let random = u128::from(ticket.0).to_be_bytes();
         // Each replica's wall clock is wrong in its own way.
-        let wall_clock = self.now.elapsed() + self.config.tasks.ttl * at as u32;
+        let wall_clock = self.now.since_origin() + self.config.tasks.ttl * at as u32;
         let event = match method {
             method::TOOLS_CALL => TaskEvent::start(ticket, &request, random, wall_clock),
             _ => TaskEvent::request(ticket, &request, random),

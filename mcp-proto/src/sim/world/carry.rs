@@ -218,7 +218,7 @@ impl Sim {
                 StoreOutcome::Done
             }
         };
-        let unix_ms = self.now.elapsed().as_millis() as u64;
+        let unix_ms = self.now.since_origin().as_millis() as u64;
         self.tell_client(client, client::Event::store(StoreAnswer::new(id, outcome, unix_ms)))
     }
 

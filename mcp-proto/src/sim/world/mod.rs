@@ -85,7 +85,7 @@ impl Sim {
     /// as `localhost`; a child is a new connection to the same server.
     pub fn add_client(&mut self, config: client::Config, principal: Option<Principal>) -> ClientId {
         self.hosts.push(Host {
-            has_child: config.transport == client::Transport::Child,
+            has_child: config.transport == client::TransportKind::Child,
             client: Rc::new(CheckedClient::new(config, self.tape.as_ref())),
             principal,
             for_application: VecDeque::new(),
@@ -221,7 +221,7 @@ impl Sim {
             }
             self.take(Step::Timer)?;
         }
-        violated!(ENDS, "still waiting after {:?}", self.now.elapsed())
+        violated!(ENDS, "still waiting after {:?}", self.now.since_origin())
     }
 
     fn next_deadline(&self) -> Option<Instant> {

@@ -61,7 +61,7 @@ impl Rows {
             line: record.line,
             machine: record.machine,
             kind: record.kind.clone(),
-            at: record.at.elapsed(),
+            at: record.at.since_origin(),
             way,
             name: String::new(),
             fields: Vec::new(),

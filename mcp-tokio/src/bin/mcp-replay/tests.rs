@@ -1,4 +1,4 @@
-use mcp_proto::client::{self, CallId, Event, Request, Transport};
+use mcp_proto::client::{self, CallId, Event, Request, TransportKind};
 use mcp_proto::server::{self, Reply};
 use mcp_proto::sim::{Sim, Tape};
 use mcp_proto::wire::{Object, ObjectWriter};
@@ -6,7 +6,7 @@ use mcp_proto::wire::{Object, ObjectWriter};
 use super::*;
 
 /// A client's calls 0 and 1, both in flight at once, to a server that gives their params back.
-fn trace(transport: Transport, texts: [&str; 2]) -> String {
+fn trace(transport: TransportKind, texts: [&str; 2]) -> String {
     let tape = Tape::new();
     let echo = |request: &server::Request, _: &[_]| {
         let text = request.params().text("name").unwrap_or_default();
@@ -26,7 +26,7 @@ fn trace(transport: Transport, texts: [&str; 2]) -> String {
 }
 
 fn sample() -> String {
-    trace(Transport::Stream, ["apple", "pear"])
+    trace(TransportKind::Stream, ["apple", "pear"])
 }
 
 fn replay(arguments: &[&str], trace: &str) -> (String, Result<(), Failure>) {
@@ -71,7 +71,7 @@ fn cut_and_gap_are_told() {
 
 #[test]
 fn one_call_is_followed_through_both_sides() {
-    for transport in [Transport::Stream, Transport::http("http://localhost/mcp")] {
+    for transport in [TransportKind::Stream, TransportKind::http("http://localhost/mcp")] {
         let timeline = shown(&["--call", "1", "--full"], &trace(transport, ["apple", "pear"]));
         for step in
             ["<- call", "request 3 echo", "-> dispatch", "<- reply", "result 3", "-> settled"]
@@ -92,7 +92,7 @@ fn request_is_found_by_its_id_on_the_wire() {
 #[test]
 fn text_of_a_peer_stays_text() {
     let text = "a;b\nend\r%%{init}%% <b>#1; \u{1b}[2J\u{9b}\u{202e}";
-    let trace = trace(Transport::Stream, [text, "pear"]);
+    let trace = trace(TransportKind::Stream, [text, "pear"]);
     let timeline = shown(&["--timeline", "--full"], &trace);
     assert!(timeline.chars().all(|c| c == '\n' || !(c.is_control() || c == '\u{202e}')));
 

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::task::Poll;
 
 use http_body::Body;
-use mcp_proto::server::{Action, Event, ExchangeId, HttpRequest, Principal, Route};
+use mcp_proto::server::{Action, Event, ExchangeId, HttpRequest, HttpRoute, Principal};
 
 pub(super) use self::response::Responder;
 pub use self::response::ResponseBody;
@@ -45,12 +45,12 @@ impl Server {
         let route = config.route(head, body, parts.extensions.get::<Principal>().cloned());
         let origin = Some(Arc::new(parts));
         let (request, placement) = match route {
-            Route::Refuse(response) => return whole(response),
-            Route::Serve(request) => (request, Placement::Here),
-            Route::Open(session) => {
+            HttpRoute::Refuse(response) => return whole(response),
+            HttpRoute::Serve(request) => (request, Placement::Here),
+            HttpRoute::Open(session) => {
                 (session.named(crate::random()), Placement::for_many_requests())
             }
-            Route::Forward(session, request) => {
+            HttpRoute::Forward(session, request) => {
                 return match self.0.hub.session(&session, request.principal()) {
                     Ok(inbox) => forward(inbox, request, origin).await,
                     Err(refusal) => whole(refusal.into()),

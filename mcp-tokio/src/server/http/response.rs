@@ -8,8 +8,8 @@ use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
-use mcp_proto::server::{Event, ExchangeId, HttpResponse, Refusal};
-use mcp_proto::wire::ResponseHead;
+use mcp_proto::server::{Event, ExchangeId, Refusal};
+use mcp_proto::wire::{HttpResponse, ResponseHead};
 
 use super::Response;
 use crate::server::driver::{Inbox, Mail};

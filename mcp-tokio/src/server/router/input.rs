@@ -91,6 +91,8 @@ impl Context {
     }
 
     /// What an earlier round gave to [`Failure::with_state`].
+    ///
+    /// Only a route's handler can trust it. Middleware and the fallback get the client's word.
     pub fn request_state(&self) -> Option<String> {
         self.request().request_state().map(String::from)
     }

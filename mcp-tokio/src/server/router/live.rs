@@ -9,7 +9,7 @@ use mcp_proto::server::{CatalogError, Definition, DefinitionKind, Reply, Seal};
 
 use super::{HandlerFn, Next, Route, Router, Table};
 use crate::server::tasks::{self, TaskUse};
-use crate::server::{BoxFuture, Config, Context, Handler, Server, ServerBuilder};
+use crate::server::{BoxFuture, BuildError, Config, Context, Server, ServerBuilder};
 
 type Fallback = Box<dyn Fn(Context) -> BoxFuture<Option<Reply>> + Send + Sync>;
 
@@ -108,8 +108,8 @@ impl Live {
     }
 }
 
-impl Handler for Live {
-    fn call(&self, cx: Context) -> BoxFuture<Reply> {
+impl Live {
+    pub(in crate::server) fn call(&self, cx: Context) -> BoxFuture<Reply> {
         let table = self.router.load();
         // Cloning the `Arc` would make all cores write to one counter.
         if table.middleware.is_empty() {
@@ -138,12 +138,15 @@ impl Server {
     /// })?;
     /// # Ok(()) }
     /// ```
-    pub fn update(&self, change: impl FnOnce(Router) -> Router) -> Result<(), CatalogError> {
+    pub fn update(&self, change: impl FnOnce(Router) -> Router) -> Result<(), BuildError> {
         let live = self.live();
         let updating = live.updating.lock().unwrap_or_else(PoisonError::into_inner);
         let old = live.router.load_full();
         let new = change(Router(old.clone())).checked(&mut live.declared.clone())?;
         live.check_declared(&new)?;
+        if !new.middleware.is_empty() && !self.config().screen_subscriptions {
+            return Err(BuildError::LateMiddleware);
+        }
         let changes = new.catalog.changes_since(&old.catalog);
         live.router.store(new);
         drop(updating);

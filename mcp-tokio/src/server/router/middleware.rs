@@ -16,7 +16,11 @@ pub struct Next {
 
 impl Next {
     /// Passes the request on.
-    pub fn run(self, cx: Context) -> BoxFuture<Reply> {
+    pub fn run(self, cx: Context) -> impl Future<Output = Reply> + Send + 'static {
+        self.boxed(cx)
+    }
+
+    pub(super) fn boxed(self, cx: Context) -> BoxFuture<Reply> {
         match self.router.0.middleware.get(self.passed).cloned() {
             Some(middleware) => middleware(cx, Self { passed: self.passed + 1, ..self }),
             None => self.router.0.dispatch(cx),

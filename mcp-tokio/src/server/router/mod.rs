@@ -30,7 +30,7 @@ pub use self::route::{Partial, Route};
 
 use self::endpoint::{Endpoint, Job};
 use self::middleware::Middleware;
-use super::{BoxFuture, Context, Handler};
+use super::{BoxFuture, Context};
 
 /// Tools, prompts and resources with their handlers. Clones are cheap.
 ///
@@ -196,12 +196,12 @@ impl Table {
         let visible =
             |endpoint: &Arc<Endpoint>| endpoint.visible.as_ref().is_none_or(|check| check(&cx));
         let (endpoint, job) = match self.catalog.route(cx.request(), visible) {
-            Routed::Tool { payload, arguments } => (payload, Job::Tool(arguments)),
-            Routed::Prompt { payload, arguments } => (payload, Job::Prompt(arguments)),
-            Routed::Resource { payload, uri, variables } => {
+            Routed::Tool { payload, arguments, .. } => (payload, Job::Tool(arguments)),
+            Routed::Prompt { payload, arguments, .. } => (payload, Job::Prompt(arguments)),
+            Routed::Resource { payload, uri, variables, .. } => {
                 (payload, Job::Resource(uri, variables))
             }
-            Routed::Completion { payload, params } => (payload, Job::Completion(params)),
+            Routed::Completion { payload, params, .. } => (payload, Job::Completion(params)),
             Routed::Unmatched(reply) => return Live::fall_back(cx, reply),
             other => return Box::pin(std::future::ready(other.into_reply())),
         };
@@ -234,12 +234,12 @@ impl Table {
     }
 }
 
-impl Handler for Router {
+impl Router {
     fn call(&self, cx: Context) -> BoxFuture<Reply> {
         if self.0.middleware.is_empty() {
             return self.0.dispatch(cx);
         }
-        Next { router: self.clone(), passed: 0 }.run(cx)
+        Next { router: self.clone(), passed: 0 }.boxed(cx)
     }
 }
 

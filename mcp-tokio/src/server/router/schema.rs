@@ -34,18 +34,24 @@ pub(super) fn advertised(accepted: &Value) -> Value {
 }
 
 pub(super) fn prompt_arguments(accepted: &Value) -> Vec<PromptArgument> {
-    let required = accepted["required"].as_array().map_or(&[][..], Vec::as_slice);
-    let position = |name: &str| required.iter().position(|it| it == name);
     let mut arguments = Vec::new();
-    for (name, schema) in accepted["properties"].as_object().into_iter().flatten() {
-        let mut argument = PromptArgument::new(name).required(position(name).is_some());
+    for (name, schema, is_required) in properties(accepted) {
+        let mut argument = PromptArgument::new(name).required(is_required);
         argument.title = schema["title"].as_str().map(String::from);
         argument.description = schema["description"].as_str().map(String::from);
         arguments.push(argument);
     }
-    // Some hosts take arguments by position, and only `required` keeps the order of the fields.
-    arguments.sort_by_key(|argument| position(&argument.name).unwrap_or(usize::MAX));
     arguments
+}
+
+/// An object's properties, and whether each is required. Hosts show them, or even take them, by
+/// position, and only `required` keeps the order of a struct's fields.
+fn properties(schema: &Value) -> impl Iterator<Item = (&String, &Value, bool)> {
+    let required = schema["required"].as_array().map_or(&[][..], Vec::as_slice);
+    let position = |name: &str| required.iter().position(|it| it == name);
+    let mut all: Vec<_> = schema["properties"].as_object().into_iter().flatten().collect();
+    all.sort_by_key(|(name, _)| position(name).unwrap_or(usize::MAX));
+    all.into_iter().map(move |(name, schema)| (name, schema, position(name).is_some()))
 }
 
 /// Reads a prompt's argument or a template's variable as the number or boolean that `schema` wants.
@@ -70,11 +76,11 @@ pub(super) fn form<T: JsonSchema>() -> Result<FormSchema, String> {
     }
     let mut form = FormSchema::default();
     form.required = serde_json::from_value(schema["required"].clone()).ok();
-    for (name, field) in schema["properties"].as_object().into_iter().flatten() {
+    for (name, field, _) in properties(&schema) {
         let field = form_field(field).ok_or_else(|| {
             format!("the form field `{name}` must be text, a number, a boolean or a choice")
         })?;
-        form.properties.insert(name.clone(), field);
+        form.properties.insert(name, field);
     }
     Ok(form)
 }

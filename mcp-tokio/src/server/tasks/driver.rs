@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
-use mcp_proto::Instant;
 use mcp_proto::server::{TaskAction, TaskEvent, TaskStats, TaskTicket, Tasks};
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, oneshot};
@@ -12,12 +12,14 @@ use tokio::task::AbortHandle;
 
 use super::{MemoryTaskStore, Store, store};
 use crate::server::handler::Work;
+use crate::server::timer::Timer;
 use crate::server::{Config, Context, Reply};
 use crate::trace::{Clock, Recorded, Recorder};
 
 pub(in crate::server) struct SharedTasks {
     state: Mutex<State>,
     store: Store,
+    store_timeout: Duration,
     clock: Clock,
     tickets: AtomicU64,
     /// Signalled when no task is working here.
@@ -27,7 +29,7 @@ pub(in crate::server) struct SharedTasks {
 struct State {
     machine: Recorded<Tasks>,
     jobs: HashMap<TaskTicket, Job>,
-    timer: Option<(Instant, AbortHandle)>,
+    timer: Timer,
     /// Where to spawn. A handler may report its progress from any thread.
     runtime: Option<Handle>,
 }
@@ -46,10 +48,17 @@ impl SharedTasks {
         recorder: Option<&Recorder>,
         clock: Clock,
     ) -> Arc<Self> {
+        let store_timeout = config.tasks.store_timeout;
         let machine = Recorded::new(config, recorder);
         Arc::new(Self {
-            state: Mutex::new(State { machine, jobs: HashMap::new(), timer: None, runtime: None }),
+            state: Mutex::new(State {
+                machine,
+                jobs: HashMap::new(),
+                timer: Timer::default(),
+                runtime: None,
+            }),
             store: store.unwrap_or_else(|| store::erase(MemoryTaskStore::default())),
+            store_timeout,
             clock,
             tickets: AtomicU64::new(1),
             idle: Notify::new(),
@@ -104,7 +113,9 @@ impl SharedTasks {
         while let Some(action) = state.machine.poll_action() {
             ended.extend(self.perform(state, action).and_then(|ticket| state.retire(ticket)));
         }
-        self.set_timer(state);
+        let tasks = Arc::downgrade(self);
+        let tick = move || _ = tasks.upgrade().map(|tasks| tasks.handle(TaskEvent::tick()));
+        state.timer.set(state.machine.poll_timeout(), state.runtime.as_ref(), self.clock, tick);
         if state.machine.stats().running == 0 {
             self.idle.notify_waiters();
         }
@@ -115,7 +126,8 @@ impl SharedTasks {
         let runtime = state.runtime.as_ref()?;
         match action {
             TaskAction::Store { id, task, operation } => {
-                let (tasks, outcome) = (self.clone(), (self.store)(task, operation));
+                let (tasks, outcome) =
+                    (self.clone(), (self.store)(task, operation, self.store_timeout));
                 runtime.spawn(async move { tasks.handle(TaskEvent::stored(id, outcome.await)) });
                 None
             }
@@ -136,6 +148,7 @@ impl SharedTasks {
                 _ = state.jobs.get_mut(&ticket)?.answer.take()?.send(reply);
                 Some(ticket)
             }
+            _ => None,
         }
     }
 
@@ -151,26 +164,6 @@ impl SharedTasks {
         let _ended = self.lock().retire(ticket);
     }
 
-    /// A timer that is too early is left alone: its tick does no harm, and sets the next one.
-    fn set_timer(self: &Arc<Self>, state: &mut State) {
-        let (Some(deadline), Some(runtime)) = (state.machine.poll_timeout(), &state.runtime) else {
-            return;
-        };
-        if state.timer.as_ref().is_some_and(|(set, timer)| *set <= deadline && !timer.is_finished())
-        {
-            return;
-        }
-        let (tasks, due) = (Arc::downgrade(self), self.clock.to_tokio(deadline));
-        let timer = runtime.spawn(async move {
-            tokio::time::sleep_until(due).await;
-            if let Some(tasks) = tasks.upgrade() {
-                tasks.handle_after(TaskEvent::tick(), |state| state.clear_timer());
-            }
-        });
-        state.clear_timer();
-        state.timer = Some((deadline, timer.abort_handle()));
-    }
-
     fn lock(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -180,18 +173,6 @@ impl State {
     fn retire(&mut self, ticket: TaskTicket) -> Option<Job> {
         self.jobs.get(&ticket).filter(|job| job.answer.is_none() && job.handler.is_none())?;
         self.jobs.remove(&ticket)
-    }
-
-    fn clear_timer(&mut self) {
-        if let Some((_, timer)) = self.timer.take() {
-            timer.abort();
-        }
-    }
-}
-
-impl Drop for State {
-    fn drop(&mut self) {
-        self.clear_timer();
     }
 }
 

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use mcp_proto::Instant;
 
 use super::{StoredTask, TaskStore};
-use crate::client::BoxError;
+use crate::BoxError;
 use crate::trace::Clock;
 
 /// A record this small is taken even when the store is full, so that a task can still say that it

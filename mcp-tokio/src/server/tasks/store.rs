@@ -7,18 +7,16 @@ use bytes::Bytes;
 use mcp_proto::server::{StoredTask, TaskOperation, TaskOutcome};
 use tokio::time::timeout;
 
-use crate::client::BoxError;
+use crate::BoxError;
 use crate::panics::unless_panicked;
 use crate::server::BoxFuture;
-
-/// Well within a lease, so that an operation that hangs can be tried again.
-const OPERATION_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Keeps tasks. Replicas that share a store can each answer for any task.
 ///
 /// Each operation must be atomic, and must see every write that finished before it began. One that
-/// fails, or is dropped after five seconds, may or may not have taken effect. An id has at most 64
-/// characters, all from the URL-safe Base64 alphabet.
+/// fails, or is dropped after [`TaskConfig::store_timeout`](super::TaskConfig::store_timeout), may
+/// or may not have taken effect. An id has at most 64 characters, all from the URL-safe Base64
+/// alphabet.
 pub trait TaskStore: Send + Sync + 'static {
     /// Keeps `record` as version 1 until `ttl` has passed. Gives `false`, and changes nothing, if
     /// the id is taken.
@@ -67,16 +65,15 @@ impl<S: TaskStore> TaskStore for Arc<S> {
 }
 
 /// A store with its type erased.
-pub(in crate::server) type Store =
-    Box<dyn Fn(String, TaskOperation) -> BoxFuture<TaskOutcome> + Send + Sync>;
+pub(crate) type Store =
+    Box<dyn Fn(String, TaskOperation, Duration) -> BoxFuture<TaskOutcome> + Send + Sync>;
 
 pub(super) fn erase(store: impl TaskStore) -> Store {
     let store = Arc::new(store);
-    Box::new(move |id, operation| {
+    Box::new(move |id, operation, patience| {
         let store = store.clone();
         Box::pin(async move {
-            let outcome =
-                timeout(OPERATION_TIMEOUT, unless_panicked(perform(&store, &id, operation)));
+            let outcome = timeout(patience, unless_panicked(perform(&store, &id, operation)));
             let error = match outcome.await {
                 Ok(Some(Ok(outcome))) => return outcome,
                 Ok(Some(Err(error))) => error,
@@ -102,5 +99,6 @@ async fn perform(
         TaskOperation::Replace { version, record } => {
             TaskOutcome::Written(store.replace(id, version, record).await?)
         }
+        _ => TaskOutcome::Failed,
     })
 }

@@ -10,7 +10,7 @@ use std::{env, thread};
 
 use mcp_proto::Instant;
 use mcp_proto::client::{
-    self, Action, CallId, Client, Config, Event, PipeId, Reply, Request, Stop, Transport,
+    self, Action, CallId, Client, Config, Event, PipeId, Reply, Request, Stop, TransportKind,
 };
 use mcp_proto::wire::Object;
 
@@ -36,7 +36,7 @@ fn call(command: &mut Command, request: Request) -> Result<Reply, client::Error>
     let (report, events) = mpsc::sync_channel(16);
     let (mut server, mut result) = (None, None);
 
-    let mut client = Client::new(Config::new(Transport::Child, "stdio-client", "1.0"));
+    let mut client = Client::new(Config::new(TransportKind::Child, "stdio-client", "1.0"));
     client.handle(now(), Event::connect());
     client.handle(now(), Event::call(CallId(1), request));
     loop {

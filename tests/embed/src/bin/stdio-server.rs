@@ -23,7 +23,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut config = Config::new("calc", "1.0");
     catalog.declare(&mut config.capabilities);
     serve(Endpoint::new(config), |request| match catalog.route(request, |_| true) {
-        Routed::Tool { payload: run, arguments } => run(&arguments),
+        Routed::Tool { payload: run, arguments, .. } => run(&arguments),
         other => other.into_reply(),
     });
     Ok(())

@@ -8,7 +8,7 @@ use std::thread;
 use std::time::Duration;
 
 use mcp_proto::Instant;
-use mcp_proto::client::{Action, Client, Config, Era, Event, ExchangeId, Notice, Transport};
+use mcp_proto::client::{Action, Client, Config, Era, Event, ExchangeId, Notice, TransportKind};
 use ureq_proto::parser::try_parse_response;
 
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -24,7 +24,8 @@ pub(crate) struct HttpClient {
 
 impl HttpClient {
     pub(crate) fn connect(address: &str, era: Era) -> Self {
-        let mut config = Config::new(Transport::http(&format!("http://{address}/mcp")), "t", "1");
+        let mut config =
+            Config::new(TransportKind::http(&format!("http://{address}/mcp")), "t", "1");
         config.era = era;
         let (report, events) = mpsc::channel();
         let mut client = Self {

@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::process::{Child, Command, Stdio};
 
-use mcp_proto::client::{Action, CallId, Era, Event, Notice, Progress, Request, Update};
+use mcp_proto::client::{Action, CallId, Era, Event, Notice, ProgressMode, Request, Update};
 use mcp_proto::model::{CallToolResult, Change, Filter, ReadResourceResult, ResourceContents};
 use mcp_proto::wire::{Object, method};
 use serde_json::{Value, json};
@@ -68,7 +68,7 @@ fn progress_streams_before_the_result() {
         let server = Server::start();
         let mut client = server.client(era);
         let mut count = tool("count", json!({"steps": 3, "ms": 1}));
-        count.progress = Progress::Report;
+        count.progress = ProgressMode::Report;
         client.handle(Event::call(CallId(1), count));
         for step in [1.0, 2.0, 3.0] {
             let Action::Notice(Notice::Progress { params, .. }) = client.next() else { panic!() };

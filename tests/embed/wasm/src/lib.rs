@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use mcp_proto::Instant;
 use mcp_proto::client::{
-    Action, CallId, Client, Config, Era, Event, ExchangeId, Notice, Progress, Request, Transport,
-    Update,
+    Action, CallId, Client, Config, Era, Event, ExchangeId, Notice, ProgressMode, Request,
+    TransportKind, Update,
 };
 use mcp_proto::model::Filter;
 use mcp_proto::wire::{Headers, Object, ResponseHead};
@@ -55,7 +55,7 @@ pub extern "C" fn mcp_handle(now: f64, size: usize) -> bool {
     let Ok(input) = serde_json::from_slice(json) else { return false };
     let event = match input {
         Input::Connect { url, legacy, seed } => {
-            let mut config = Config::new(Transport::http(&url), "wasm-client", "1.0");
+            let mut config = Config::new(TransportKind::http(&url), "wasm-client", "1.0");
             config.era = if legacy { Era::Legacy } else { Era::Auto };
             config.seed = seed;
             CLIENT.set(Some(Client::new(config)));
@@ -63,7 +63,7 @@ pub extern "C" fn mcp_handle(now: f64, size: usize) -> bool {
         }
         Input::Call { call, method, params } => {
             let mut request = Request::new(method, params);
-            request.progress = Progress::Report;
+            request.progress = ProgressMode::Report;
             Event::call(CallId(call), request)
         }
         Input::Watch { call, filter } => Event::watch(CallId(call), filter, None),
@@ -96,7 +96,7 @@ pub extern "C" fn mcp_poll_action() -> usize {
 #[unsafe(no_mangle)]
 pub extern "C" fn mcp_poll_timeout() -> f64 {
     let deadline = CLIENT.with_borrow(|client| client.as_ref()?.poll_timeout());
-    deadline.map_or(f64::INFINITY, |at| at.elapsed().as_secs_f64() * 1e3)
+    deadline.map_or(f64::INFINITY, |at| at.since_origin().as_secs_f64() * 1e3)
 }
 
 fn describe(action: Action) -> Option<Value> {

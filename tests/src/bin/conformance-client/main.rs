@@ -9,7 +9,7 @@ use std::env;
 use std::process::ExitCode;
 
 use mcp_tokio::Client;
-use mcp_tokio::client::Builder;
+use mcp_tokio::client::ClientBuilder;
 use serde_json::Value;
 
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
@@ -34,7 +34,7 @@ impl Scenario {
     }
 }
 
-fn builder() -> Builder {
+fn builder() -> ClientBuilder {
     Client::builder("conformance-client", env!("CARGO_PKG_VERSION"))
 }
 

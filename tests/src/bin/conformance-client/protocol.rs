@@ -31,7 +31,7 @@ fn confirm(form: &ElicitRequestFormParams) -> ElicitResult {
     let boxes = form.requested_schema.properties.iter().filter(|(_, field)| {
         matches!(field, PrimitiveSchemaDefinition::Boolean(it) if it.default_value.is_none())
     });
-    ElicitResult::accept(boxes.map(|(name, _)| (name.clone(), true.into())).collect::<JsonObject>())
+    ElicitResult::accept(boxes.map(|(name, _)| (name.into(), true.into())).collect::<JsonObject>())
 }
 
 async fn play(client: &Client, scenario: &Scenario) -> Outcome {

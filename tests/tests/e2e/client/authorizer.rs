@@ -3,7 +3,8 @@ use std::sync::{Arc, Mutex};
 use axum::response::IntoResponse;
 use http::StatusCode;
 use mcp_hyper::Http;
-use mcp_hyper::client::{Authorizer, Authorizing, Challenge, Credentials};
+use mcp_hyper::client::{Authorizer, Challenge, Credentials};
+use mcp_tokio::BoxError;
 use mcp_tokio::client::ErrorKind;
 use serde_json::json;
 
@@ -15,17 +16,17 @@ use super::{answer, assert_echoes, builder, response, soon};
 struct Tokens(Arc<Mutex<Vec<Challenge>>>);
 
 impl Authorizer for Tokens {
-    fn credentials(&self) -> Authorizing<'_> {
+    async fn credentials(&self) -> Result<Credentials, BoxError> {
         let n = self.0.lock().unwrap().len() as u64;
-        Box::pin(async move { Ok(Credentials::new(n, n, Some(n.into()))) })
+        Ok(Credentials::new(n, n, Some(n.into())))
     }
 
-    fn challenged(&self, challenge: Challenge) -> Authorizing<'_> {
+    async fn challenged(&self, challenge: Challenge) -> Result<Credentials, BoxError> {
         if challenge.generation == 2 {
-            return Box::pin(async { Err("the user said no".into()) });
+            return Err("the user said no".into());
         }
         self.0.lock().unwrap().push(challenge);
-        self.credentials()
+        self.credentials().await
     }
 }
 
@@ -69,4 +70,31 @@ async fn a_refused_call_waits_for_credentials_and_a_new_user_has_a_new_cache() {
     *least.lock().unwrap() = 3;
     let error = soon(client.call_tool("echo", ())).await.unwrap_err();
     assert_eq!(error.kind, ErrorKind::Authorization("the user said no".into()));
+}
+
+#[tokio::test]
+async fn a_request_has_one_authorization_and_the_calls_own_comes_first() {
+    let sent = Arc::new(Mutex::new(Vec::new()));
+    let noted = sent.clone();
+    let site = Site::new(move |seen| {
+        let values = seen.head.headers.get_all("authorization").iter().cloned();
+        *noted.lock().unwrap() = values.collect();
+        match seen.header("authorization") {
+            Some("expired") => StatusCode::UNAUTHORIZED.into_response(),
+            _ => json(answer(&seen.message)),
+        }
+    })
+    .await;
+    let tokens = Tokens::default();
+    let authorizer = tokens.clone();
+    let http = Http::new(site.url()).bearer("configured").authorizer(|_, _| Ok(authorizer));
+    let client = soon(builder().connect(http)).await.unwrap();
+    assert_eq!(*sent.lock().unwrap(), ["0"]);
+
+    let call = |token| client.call_tool("echo", json!({"text": ""})).header("authorization", token);
+    soon(call("own")).await.unwrap();
+    assert_eq!(*sent.lock().unwrap(), ["own"]);
+    let error = soon(call("expired")).await.unwrap_err().to_string();
+    assert!(error.contains("HTTP 401 for the call's own Authorization"), "{error}");
+    assert!(tokens.0.lock().unwrap().is_empty(), "it is not the authorizer's to mend");
 }

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use mcp_tokio::client::{Backoff, Builder, ErrorKind};
+use mcp_tokio::client::{Backoff, ClientBuilder, ErrorKind};
 use tempfile::TempDir;
 
 use super::{PATIENCE, builder, soon};
@@ -59,7 +59,7 @@ impl Family {
     }
 }
 
-fn brisk() -> Builder {
+fn brisk() -> ClientBuilder {
     builder().configure(|config| config.timeouts.close = Duration::from_millis(500))
 }
 
@@ -116,7 +116,7 @@ async fn an_exit_fails_calls_with_its_status_and_the_end_of_stderr() {
         "greet; read -r call; yes noise | head -n 100000 >&2; echo out of cheese >&2; exit 7";
     let client = builder().spawn(family.server(script)).await.unwrap();
     let error = soon(client.call_tool("crash", ())).await.unwrap_err();
-    let ErrorKind::Exited { status, stderr } = &error.kind else { panic!("{error}") };
+    let ErrorKind::Exited { status, stderr, .. } = &error.kind else { panic!("{error}") };
     assert!(status.ends_with('7') && error.may_have_run, "{error}");
     assert!(
         stderr.trim_end().ends_with("noise\nout of cheese") && stderr.len() < 100_000,

@@ -1,7 +1,7 @@
 use std::sync::{Arc, Mutex};
 
 use mcp_proto::wire::Object;
-use mcp_tokio::client::{Builder, Era};
+use mcp_tokio::client::{ClientBuilder, Era};
 use mcp_tokio::model::{CreateMessageResult, ElicitResult, JsonObject, Role, Root};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
@@ -41,7 +41,7 @@ async fn notifications_reach_the_application_before_the_response() {
     }
 }
 
-fn helpful() -> Builder {
+fn helpful() -> ClientBuilder {
     builder()
         .on_elicitation(|form| async move {
             Ok(ElicitResult::accept(JsonObject::from_iter([("name".into(), form.message.into())])))
@@ -51,7 +51,7 @@ fn helpful() -> Builder {
             Ok(CreateMessageResult::new(Role::Assistant, "hi".to_owned(), "m"))
         })
         .on_roots(|| async { Ok(vec![Root::new("file:///a")]) })
-        .on_request("vendor/ask", |params| async { Ok(params) })
+        .on_input("vendor/ask", |params| async { Ok(params) })
 }
 
 /// Requests for input, each with the answer of [`helpful`].

@@ -179,8 +179,7 @@ const PROXY_CREDENTIALS: Option<&str> = Some("Basic bWU6cHc=");
 async fn a_proxy_tunnels_https_and_sees_no_token() {
     let (site, certificate) = Site::secure("127.0.0.1", "h2").await;
     let proxy = Site::new(correct).await;
-    let stack =
-        trusting(&certificate).proxy(format!("http://me:pw@{}", proxy.address).parse().unwrap());
+    let stack = trusting(&certificate).proxy(&format!("http://me:pw@{}", proxy.address)).unwrap();
     let http =
         Http::new(format!("https://{}/mcp", site.address)).bearer("token").service(stack.build());
     assert_echoes(&connect(http).await, "hi").await;

@@ -15,13 +15,13 @@ mod subscriptions;
 use std::time::Duration;
 
 use mcp_tokio::Client;
-use mcp_tokio::client::Builder;
+use mcp_tokio::client::ClientBuilder;
 use serde_json::{Value, json};
 
 /// Long enough for a loaded machine. It only turns a hang into a failure.
 const PATIENCE: Duration = Duration::from_secs(30);
 
-pub(crate) fn builder() -> Builder {
+pub(crate) fn builder() -> ClientBuilder {
     Client::builder("test", "1.0")
 }
 

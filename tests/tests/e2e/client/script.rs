@@ -1,7 +1,7 @@
 //! A server on an in-memory pipe, whose every word the test chooses.
 
 use mcp_tokio::Client;
-use mcp_tokio::client::{Builder, Era};
+use mcp_tokio::client::{ClientBuilder, Era};
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, DuplexStream, duplex};
 
@@ -14,7 +14,7 @@ pub(super) struct Script {
 }
 
 impl Script {
-    pub(super) async fn connect(builder: Builder, era: Era) -> (Client, Self) {
+    pub(super) async fn connect(builder: ClientBuilder, era: Era) -> (Client, Self) {
         // So small that every message is cut up, in both directions.
         let (near, far) = duplex(64);
         let mut script = Self { pipe: BufReader::new(far), handshake: Value::Null };

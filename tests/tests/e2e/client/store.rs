@@ -1,17 +1,17 @@
 use std::collections::HashMap;
-use std::error::Error;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bytes::Bytes;
 use mcp_hyper::Http;
-use mcp_tokio::client::{Builder, CacheMode, CacheStore};
+use mcp_hyper::client::HttpStack;
+use mcp_tokio::client::{CacheMode, CacheStore, ClientBuilder};
 use serde_json::json;
 
 use super::site::{Site, correct, json};
 use super::{builder, response, soon, until};
 
-type Outcome<T> = Result<T, Box<dyn Error + Send + Sync>>;
+type Outcome<T> = Result<T, mcp_tokio::BoxError>;
 
 #[derive(Default)]
 struct Map(Mutex<HashMap<String, Bytes>>);
@@ -61,7 +61,7 @@ async fn site() -> Site {
 }
 
 /// Whether a new client finds the resource in a cache.
-async fn is_cached(builder: Builder, url: &str, scope: &str) -> bool {
+async fn is_cached(builder: ClientBuilder, url: &str, scope: &str) -> bool {
     let client = soon(builder.connect(Http::new(url))).await.unwrap();
     let reply = soon(client.read_resource(scope).raw()).await.unwrap();
     until(async || client.stats().await.unwrap().is_idle()).await;
@@ -92,4 +92,16 @@ async fn a_broken_store_costs_no_result() {
     for (call, cached) in calls.into_iter().zip([false, true, false, false]) {
         assert_eq!(soon(call).await.unwrap().cached, cached);
     }
+}
+
+#[tokio::test]
+async fn stored_results_stay_under_their_keys() {
+    let (site, store) = (site().await, Arc::new(Map::default()));
+    let proxy = HttpStack::new().proxy(&site.url()).unwrap().build();
+    let http = Http::new("http://mcp.test/mcp").service(proxy);
+    let client = soon(builder().cache_store(store.clone()).connect(http)).await.unwrap();
+    soon(client.read_resource("public")).await.unwrap();
+    until(async || client.stats().await.unwrap().is_idle()).await;
+    let key = "mcp-cache:1:hg02cWksydInTM4bmFcs5H6559KYwfDrHCm3KImzbcM:public:resources/read:76HzdddhlPpRo1Vql-ZB5haF-RTURpedpQpVGkMz_9c";
+    assert!(store.0.lock().unwrap().contains_key(key), "{:?}", store.0);
 }

@@ -2,7 +2,7 @@ use std::convert::identity;
 use std::sync::{Arc, Mutex};
 
 use mcp_hyper::Http;
-use mcp_tokio::client::{Builder, Era, ErrorKind, Update};
+use mcp_tokio::client::{ClientBuilder, Era, ErrorKind, Update};
 use mcp_tokio::model::{Change, ElicitResult, Filter, Progress};
 use mcp_tokio::server::{Answer, Context, Failure, Partial, Reply, Route};
 use mcp_tokio::wire::{Object, ObjectWriter, RpcError};
@@ -62,7 +62,7 @@ fn pipe_to(server: Server) -> tokio::io::DuplexStream {
 }
 
 /// Runs `check` for each pair of eras in front of the gateway and behind it.
-async fn in_all_eras(client: impl Fn(Builder) -> Builder, check: impl AsyncFn(Rig)) {
+async fn in_all_eras(client: impl Fn(ClientBuilder) -> ClientBuilder, check: impl AsyncFn(Rig)) {
     for front in [Era::Modern, Era::Legacy] {
         for back in [Era::Modern, Era::Legacy] {
             println!("{front:?} in front, {back:?} behind");
@@ -172,7 +172,7 @@ async fn changes_are_announced_also_for_a_resource_that_came_later() {
     .await;
 }
 
-fn answering(builder: Builder) -> Builder {
+fn answering(builder: ClientBuilder) -> ClientBuilder {
     builder.on_elicitation(|form| async move {
         let answer = json!({"action": "accept", "content": {"topic": form.message}});
         Ok(serde_json::from_value::<ElicitResult>(answer).unwrap())

@@ -4,7 +4,9 @@ use bytes::Bytes;
 use mcp_tokio::client::{CacheStore, StoreConfig};
 use mcp_tokio::model::CacheScope;
 use mcp_tokio::redis::Redis;
-use mcp_tokio::server::{LeaseRequest, LeaseStore, Route, TaskStore};
+use mcp_tokio::server::{
+    AttemptId, Lease, LeaseRequest, LeaseStore, MemoryTaskStore, Route, TaskStore,
+};
 
 use super::programs::free_port;
 use super::*;
@@ -68,14 +70,10 @@ async fn the_lease_store_keeps_its_contract() {
     let server = RedisServer::start().await;
     let redis = Redis::connect(&server.url(), "test").await.unwrap();
     let run = async |(replica, id): (u64, u64), seconds: u64, release: &[u64], hold: &[u64]| {
-        let leases = |numbers: &[u64]| -> Value {
-            numbers.iter().map(|number| json!({"principal": "ann", "number": number})).collect()
-        };
-        let request: LeaseRequest = serde_json::from_value(json!({
-            "replica": replica, "id": id, "cap": 2, "ttl": Duration::from_secs(seconds),
-            "release": leases(release), "hold": leases(hold),
-        }))
-        .unwrap();
+        let leases = |all: &[u64]| all.iter().map(|&it| Lease::new("ann".into(), it)).collect();
+        let mut request =
+            LeaseRequest::new(replica, AttemptId(id), 2, Duration::from_secs(seconds));
+        (request.release, request.hold) = (leases(release), leases(hold));
         redis.run(&request).await.ok()
     };
     for _repeated in 0..2 {
@@ -105,6 +103,9 @@ async fn the_task_store_keeps_its_contract() {
     assert!(!redis.create("t", "taken".into(), MINUTE).await.unwrap());
     let first = redis.load("t").await.unwrap().unwrap();
     assert_eq!((first.version, &*first.record), (1, &b"first"[..]));
+    let stored = server
+        .run("HMGET mcp:1:test:task:47mKTaMaEn1L3m5DAz9muidMqw636xxw7EFAK_YnPdg version record");
+    assert_eq!(stored, ["1", "first"], "replicas of other releases read this");
     assert!(redis.replace("t", 1, binary.clone()).await.unwrap());
     assert!(!redis.replace("t", 1, "stale".into()).await.unwrap());
     let second = redis.load("t").await.unwrap().unwrap();
@@ -149,4 +150,18 @@ async fn gateways_share_a_cache_and_outlive_its_outage() {
     assert!(!is_cached("ann").await);
     fleet.redis.restart().await;
     assert_eq!([is_cached("ann").await, is_cached("ann").await], [false, true]);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn an_engine_that_was_chosen_before_redis_stays() {
+    let fleet = Fleet::start(|it| {
+        it.task_store(MemoryTaskStore::default())
+            .route(Route::tool("job", "", || async {}).as_task())
+    })
+    .await;
+    let client = connect_with(builder().tasks(), fleet.ports[0], "ann").await;
+    let started = client.call_tool("job", ()).detach().await.unwrap();
+    assert!(matches!(started, mcp_tokio::client::Started::Task(_)));
+    assert!(!fleet.redis.run("KEYS *").iter().any(|key| key.contains(":task:")));
 }

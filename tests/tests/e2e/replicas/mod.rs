@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use mcp_hyper::Http;
 use mcp_tests::{BearerAsPrincipal, fixture};
-use mcp_tokio::client::{Builder, Error, ErrorKind, Subscription};
+use mcp_tokio::client::{ClientBuilder, Error, ErrorKind, Subscription};
 use mcp_tokio::model::{Change, ElicitResult, Filter};
 use mcp_tokio::server::{Context, Failure, ServerBuilder, State};
 use mcp_tokio::{Client, Server};
@@ -86,14 +86,14 @@ impl Fleet {
 }
 
 /// A client that answers each question with the question, in capitals.
-fn answering() -> Builder {
+fn answering() -> ClientBuilder {
     builder().on_elicitation(|form| async move {
         let content = json!({"word": form.message.to_uppercase()});
         Ok(ElicitResult::accept(serde_json::from_value(content).unwrap()))
     })
 }
 
-async fn connect_with(builder: Builder, port: u16, principal: &str) -> Client {
+async fn connect_with(builder: ClientBuilder, port: u16, principal: &str) -> Client {
     let http = Http::new(format!("http://127.0.0.1:{port}/mcp")).bearer(principal);
     soon(builder.connect(http)).await.unwrap()
 }

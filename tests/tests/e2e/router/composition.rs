@@ -1,11 +1,12 @@
 //! Merging, middleware, the fallback, visibility and changes at run time.
 
+use std::pin::Pin;
 use std::time::Duration;
 
 use mcp_tokio::Client;
 use mcp_tokio::client::Era;
 use mcp_tokio::model::{CacheScope, Change, Filter};
-use mcp_tokio::server::{BoxFuture, Context, DefinitionKind, Next, Reply, Route, Router, State};
+use mcp_tokio::server::{Context, DefinitionKind, Next, Reply, Route, Router, State};
 use mcp_tokio::wire::{Object, RpcError};
 
 use super::{call, client, connect, connect_as, refusal, server};
@@ -15,7 +16,9 @@ async fn names(client: &Client) -> Vec<String> {
 }
 
 /// Middleware that puts its label around a tool's text.
-fn label(label: &'static str) -> impl Fn(Context, Next) -> BoxFuture<Reply> {
+fn label(
+    label: &'static str,
+) -> impl Fn(Context, Next) -> Pin<Box<dyn Future<Output = Reply> + Send>> {
     move |cx, next| {
         Box::pin(async move {
             let result = next.run(cx).await.into_result().unwrap();
@@ -99,4 +102,28 @@ async fn a_change_at_run_time_is_announced_and_a_failed_one_changes_nothing() {
     assert_eq!(names(&client).await, ["new"]);
     assert_eq!(call(&client, "new", ()).await, "hi");
     assert_eq!(client.list_resources().await.unwrap().resources.len(), 1);
+}
+
+#[tokio::test]
+async fn late_middleware_is_refused_unless_subscriptions_would_pass_it() {
+    let guard = |router: Router| router.middleware(|cx, next| next.run(cx));
+    let error = server().build().unwrap().update(guard).unwrap_err();
+    assert!(error.to_string().contains("screen_subscriptions"), "{error}");
+    let prepared = server().configure(|config| config.screen_subscriptions = true);
+    prepared.build().unwrap().update(guard).unwrap();
+}
+
+#[tokio::test]
+async fn each_notification_handler_hears_the_notification_and_its_sender() {
+    let (heard, mut hearing) = tokio::sync::mpsc::unbounded_channel();
+    let server = [heard.clone(), heard].into_iter().fold(server(), |server, heard| {
+        server.on_notification(move |method, _, sender| {
+            heard.send(format!("{method} from {}", sender.unwrap().as_str())).unwrap();
+        })
+    });
+    let client = connect_as(Some("ann"), client(Era::Legacy), &server.build().unwrap()).await;
+    client.notify_roots_changed().await.unwrap();
+    for _ in 0..2 {
+        assert_eq!(hearing.recv().await.unwrap(), "notifications/roots/list_changed from ann");
+    }
 }

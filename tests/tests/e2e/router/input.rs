@@ -1,6 +1,6 @@
 use mcp_tokio::client::Era;
 use mcp_tokio::model::*;
-use mcp_tokio::server::{Context, Failure, Seal, both};
+use mcp_tokio::server::{Context, Failure, Reply, Seal, both};
 use mcp_tokio::wire::{Object, RpcError};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -138,9 +138,9 @@ async fn state_moves_between_replicas_with_one_key_but_not_between_principals() 
         // This hands the first round's state to the test, where a client would carry it.
         let server = server.middleware(|cx, next| async {
             match next.run(cx).await {
-                reply if reply.is_input_required() => mcp_tokio::server::Reply::text(
-                    &reply.as_result().unwrap().text("requestState").unwrap(),
-                ),
+                reply if reply.is_input_required() => {
+                    Reply::text(&reply.as_result().unwrap().text("requestState").unwrap())
+                }
                 reply => reply,
             }
         });
@@ -156,4 +156,42 @@ async fn state_moves_between_replicas_with_one_key_but_not_between_principals() 
     assert_eq!(retry(1, "ann").await.unwrap().first_text(), Some("one"));
     assert_eq!(refusal(retry(1, "bob").await).code, RpcError::INVALID_PARAMS);
     assert_eq!(refusal(retry(2, "ann").await).code, RpcError::INVALID_PARAMS);
+}
+
+#[tokio::test]
+async fn the_state_of_a_raw_reply_is_sealed_too() {
+    let count = |cx: Context| async move {
+        match cx.request_state() {
+            Some(state) => Reply::text(&state),
+            None => Reply::input_required(InputRequiredResult::new().request_state("one")),
+        }
+    };
+    let server = server().tool("count", "", count).build().unwrap();
+    for era in ERAS {
+        assert_eq!(call(&connect_as(None, client(era), &server).await, "count", ()).await, "one");
+    }
+}
+
+#[tokio::test]
+async fn a_form_has_its_required_fields_in_the_order_of_the_struct() {
+    #[derive(Deserialize, JsonSchema)]
+    struct Address {
+        street: String,
+        city: String,
+    }
+    let ask = |cx: Context| async move {
+        let Address { street, city } = cx.elicit("where", "")?.accepted().ok_or("declined")?;
+        Ok::<_, Failure>(street + &city)
+    };
+    let server = server().tool("ask", "", ask).build().unwrap();
+    for era in ERAS {
+        let client = client(era).on_elicitation(|_| async { Ok(ElicitResult::decline()) });
+        let client = client.on_input("elicitation/create", |form| async move {
+            let fields = form.object("requestedSchema").and_then(|it| it.object("properties"));
+            let names: Vec<_> = fields.unwrap().iter().map(|(name, _)| name.into_owned()).collect();
+            let answer = accept(json!({"street": names[0], "city": names[1]}))?;
+            Ok(Object::encode(&answer).unwrap())
+        });
+        assert_eq!(call(&connect_as(None, client, &server).await, "ask", ()).await, "streetcity");
+    }
 }

@@ -6,7 +6,7 @@ mod resources;
 mod tasks;
 mod tools;
 
-use mcp_tokio::client::{Builder, Era, Error, ErrorKind};
+use mcp_tokio::client::{ClientBuilder, Era, Error, ErrorKind};
 use mcp_tokio::server::ServerBuilder;
 use mcp_tokio::wire::RpcError;
 use mcp_tokio::{Client, Server};
@@ -17,11 +17,11 @@ fn server() -> ServerBuilder {
     Server::builder("test", "1")
 }
 
-fn client(era: Era) -> Builder {
+fn client(era: Era) -> ClientBuilder {
     Client::builder("test", "1").era(era)
 }
 
-async fn connect_as(principal: Option<&str>, client: Builder, server: &Server) -> Client {
+async fn connect_as(principal: Option<&str>, client: ClientBuilder, server: &Server) -> Client {
     let (near, far) = tokio::io::duplex(1 << 16);
     let (server, principal) = (server.clone(), principal.map(Into::into));
     let (reader, writer) = tokio::io::split(far);

@@ -121,7 +121,7 @@ async fn replicas() -> [(Server, Client, Line); 2] {
 }
 
 /// Answers each question with its own text in capitals.
-fn answering(era: Era) -> mcp_tokio::client::Builder {
+fn answering(era: Era) -> mcp_tokio::client::ClientBuilder {
     client(era)
         .on_elicitation(async |form| {
             let content = json!({"word": form.message.to_uppercase()}).as_object().unwrap().clone();

@@ -90,7 +90,7 @@ impl Lifecycle {
     /// Compares what one move did to a call with what the model says that it should.
     fn judge(&mut self, index: usize, cause: Option<End>, actions: &[Action]) -> Outcome {
         let (now, call) = (self.peer.now, &mut self.calls[index]);
-        let timed_out = (now.elapsed() >= TIMEOUTS[index]).then_some(End::Timeout);
+        let timed_out = (now.since_origin() >= TIMEOUTS[index]).then_some(End::Timeout);
         let expected = timed_out.or(cause).filter(|_| call.end.is_none());
         call.end = call.end.or(expected);
         let actual = outcome(actions, index as u64).map(|outcome| match outcome {

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use mcp_proto::client::{self, Era, ErrorKind, StoreConfig, Transport};
+use mcp_proto::client::{self, Era, ErrorKind, StoreConfig, TransportKind};
 use mcp_proto::sim::{Step, Tape};
 
 use crate::explore::{Outcome, World, check, explore};
@@ -115,7 +115,7 @@ fn session_expiry_under_concurrent_calls() {
 }
 
 /// A resource is cached, and call 1 is a listen that covers it.
-fn listen(transport: &Transport, is_open: bool, tape: Option<&Tape>) -> Play {
+fn listen(transport: &TransportKind, is_open: bool, tape: Option<&Tape>) -> Play {
     let threads: [&[Op]; 4] = [
         &[Op::Publish(URIS[0]), Op::Shutdown],
         &[Op::Next(1), Op::Read(URIS[0])],
@@ -130,7 +130,7 @@ fn listen(transport: &Transport, is_open: bool, tape: Option<&Tape>) -> Play {
 
 #[test]
 fn acknowledgement_change_cancel_and_close_on_a_listen() {
-    for (name, transport) in [("over HTTP", http()), ("on a pipe", Transport::Stream)] {
+    for (name, transport) in [("over HTTP", http()), ("on a pipe", TransportKind::Stream)] {
         let name = format!("listen {name}: ack, change, cancel, close");
         explore(&name, 6, |tape| listen(&transport, false, tape)).require(4_000);
     }
@@ -138,7 +138,7 @@ fn acknowledgement_change_cancel_and_close_on_a_listen() {
 
 #[test]
 fn change_read_cancel_and_close_on_an_open_listen() {
-    for (name, transport) in [("over HTTP", http()), ("on a pipe", Transport::Stream)] {
+    for (name, transport) in [("over HTTP", http()), ("on a pipe", TransportKind::Stream)] {
         let name = format!("open listen {name}: change, read, close");
         explore(&name, 6, |tape| listen(&transport, true, tape)).require(4_000);
     }
@@ -166,7 +166,7 @@ fn input_rounds_with_cancellation_timeouts_and_cuts() {
 #[test]
 fn external_store_that_is_late_or_fails() {
     let start = |tape: Option<&Tape>| {
-        let mut config = client_config(Transport::Stream, Era::Modern);
+        let mut config = client_config(TransportKind::Stream, Era::Modern);
         let mut store = StoreConfig::new("server");
         store.partition = Some("ann".into());
         // With nothing in memory, every read goes to the store.

@@ -62,7 +62,7 @@ impl Rig {
     }
 
     fn unix_ms(&self) -> u64 {
-        self.epoch + self.now.elapsed().as_millis() as u64
+        self.epoch + self.now.since_origin().as_millis() as u64
     }
 
     fn advance(&mut self, ms: u64) {

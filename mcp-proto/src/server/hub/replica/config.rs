@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 
 /// What a server shares with other replicas of itself; by default nothing.
 ///
-/// All replicas need the same `heartbeat` and `lease`.
+/// All replicas need the same `heartbeat` and `lease`. `mcp-tokio` sets `id`, `bus` and `leases`
+/// itself, from the engines that its builder is given.
 #[derive(Clone, Debug)]
 #[cfg_attr(feature = "trace", derive(Serialize, Deserialize), serde(default))]
 #[non_exhaustive]

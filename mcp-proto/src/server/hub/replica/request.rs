@@ -33,6 +33,13 @@ pub struct LeaseRequest {
     pub hold: Vec<Lease>,
 }
 
+impl LeaseRequest {
+    /// A request that releases and holds nothing yet, for testing a store.
+    pub fn new(replica: u64, id: AttemptId, cap: usize, ttl: Duration) -> Self {
+        Self { replica, id, cap, ttl, release: Vec::new(), hold: Vec::new() }
+    }
+}
+
 /// One of a principal's subscription slots.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "trace", derive(Serialize, Deserialize))]
@@ -42,4 +49,11 @@ pub struct Lease {
     pub principal: Principal,
     /// With [`LeaseRequest::replica`], this names it for ever.
     pub number: u64,
+}
+
+impl Lease {
+    /// A lease from its parts, for testing a store.
+    pub fn new(principal: Principal, number: u64) -> Self {
+        Self { principal, number }
+    }
 }

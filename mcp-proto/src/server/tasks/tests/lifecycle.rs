@@ -69,7 +69,7 @@ fn polls_slow_down_until_the_status_message_changes() {
     assert_eq!(rig.member(&id, "/pollIntervalMs"), 2000);
     assert_eq!(rig.member(&id, "/lastUpdatedAt"), "1970-01-01T00:00:00.000Z");
     for message in ["overtaken", "latest"] {
-        rig.handle(EAST, TaskEvent::status(rig.handler(EAST).dispatch(), message.into()));
+        rig.handle(EAST, TaskEvent::status(rig.handler(EAST).dispatch(), message));
     }
     rig.wait(SECOND);
     assert_eq!(rig.member(&id, "/statusMessage"), "latest");

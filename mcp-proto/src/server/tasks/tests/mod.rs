@@ -155,7 +155,9 @@ impl Rig {
         self.tickets += 1;
         let (ticket, random) = (TaskTicket(self.tickets.into()), [self.tickets; 16]);
         let event = match request.method() {
-            method::TOOLS_CALL => TaskEvent::start(ticket, &request, random, self.now.elapsed()),
+            method::TOOLS_CALL => {
+                TaskEvent::start(ticket, &request, random, self.now.since_origin())
+            }
             _ => TaskEvent::request(ticket, &request, random),
         };
         self.handle(at, event);

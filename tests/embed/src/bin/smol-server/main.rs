@@ -58,7 +58,7 @@ async fn serve<'a>(
     let mut last_exchange = ExchangeId(0);
 
     loop {
-        let deadline = endpoint.poll_timeout().map(|at| start + at.elapsed());
+        let deadline = endpoint.poll_timeout().map(|at| start + at.since_origin());
         let tick = async {
             deadline.map_or_else(Timer::never, Timer::at).await;
             Ok(Mail::Event(EndpointEvent::tick()))

@@ -4,8 +4,8 @@ use std::error::Error;
 use std::net::Shutdown;
 use std::time::Duration;
 
-use mcp_proto::server::{Action, Config, EndpointEvent, ExchangeId, HttpResponse, Refusal};
-use mcp_proto::wire::{Headers, RequestHead, ResponseHead};
+use mcp_proto::server::{Action, Config, EndpointEvent, ExchangeId, Refusal};
+use mcp_proto::wire::{Headers, HttpResponse, RequestHead, ResponseHead};
 use smol::channel::Receiver;
 use smol::future::FutureExt;
 use smol::io::{self, AsyncReadExt, AsyncWriteExt};

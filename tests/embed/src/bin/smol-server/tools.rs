@@ -64,7 +64,7 @@ impl Tools {
 
     pub(crate) async fn answer(&self, cx: Context) -> Reply {
         match self.catalog.route(&cx.request, |_| true) {
-            Routed::Tool { payload: Entry::Count, arguments } => {
+            Routed::Tool { payload: Entry::Count, arguments, .. } => {
                 count(self.value.clone(), &arguments, &cx).await
             }
             Routed::Tool { payload: Entry::Counting, .. } => {

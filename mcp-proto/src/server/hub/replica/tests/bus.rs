@@ -55,7 +55,7 @@ fn the_format_of_a_message_is_fixed() {
     let text = r#"{"version":1,"from":8,"batches":1,"changes":["tools",{"updated":"a:\n\""}],"leaving":false}"#;
     let changes = vec![Change::Tools, Change::updated("a:\n\"")];
     assert_eq!(bulletin::Bulletin::new(PEER, 1, changes, false).encode(), text);
-    acquainted().expect(HubEvent::received(text.into()), &["1 hears tools"]);
+    acquainted().expect(HubEvent::received(text), &["1 hears tools"]);
 }
 
 #[test]
@@ -152,7 +152,7 @@ fn a_message_that_cannot_be_read_counts_as_missed_changes() {
     let later = r#"{"version":2,"from":8,"batches":0,"changes":[],"leaving":false}"#;
     let unknown = r#"{"version":1,"from":8,"batches":1,"changes":["moods"],"leaving":false}"#;
     for text in ["", "hello", later, unknown] {
-        joined(|_| {}).expect(HubEvent::received(text.into()), &["1 hears tools"]);
+        joined(|_| {}).expect(HubEvent::received(text), &["1 hears tools"]);
     }
 }
 

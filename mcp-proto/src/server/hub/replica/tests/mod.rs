@@ -124,7 +124,7 @@ fn a_server_that_is_alone_asks_for_nothing_and_ignores_engines() {
     rig.expect(listen(1, "ann", Filter::new().tools()), &["1 granted"]);
     rig.expect(HubEvent::publish(Change::Tools), &["1 hears tools"]);
     rig.expect(HubEvent::subscribed(), &[]);
-    rig.expect(HubEvent::received("?".into()), &[]);
+    rig.expect(HubEvent::received("?"), &[]);
     rig.expect(HubEvent::leased(AttemptId(1), None), &[]);
     rig.expect(gone(1), &[]);
     rig.expect_empty();

@@ -2,7 +2,7 @@
 
 mod rig;
 
-use mcp_proto::client::{CallId, Event, Request, Transport};
+use mcp_proto::client::{CallId, Event, Request, TransportKind};
 use mcp_proto::model::Filter;
 use mcp_proto::wire::{Object, ObjectWriter, meta, method};
 use serde_json::{Value, json};
@@ -15,12 +15,12 @@ use crate::driven::Recording;
 const STRIDE: usize = 7919;
 
 pub fn pipe_call(bytes: usize, in_flight: usize, recording: Recording) -> impl FnMut() {
-    call(Rig::connected(Transport::Stream, recording), bytes, in_flight)
+    call(Rig::connected(TransportKind::Stream, recording), bytes, in_flight)
 }
 
 /// The client has listed the tools, and so looks for headers to mirror at each call.
 pub fn http_call(tools: usize, in_flight: usize) -> impl FnMut() {
-    let mut rig = Rig::connected(Transport::http("http://127.0.0.1/mcp"), Recording::Off);
+    let mut rig = Rig::connected(TransportKind::http("http://127.0.0.1/mcp"), Recording::Off);
     let schema = json!({"type": "object", "properties": {"text": {"type": "string"}}});
     let tools = (0..tools).map(|n| json!({"name": format!("echo{n}"), "inputSchema": schema}));
     rig.call(Request::new(method::TOOLS_LIST, Object::new()));
@@ -69,7 +69,7 @@ pub fn change_and_reread(entries: usize) -> impl FnMut() {
 
 /// Hands one change to the subscription that it is for.
 pub fn update(subscriptions: usize) -> impl FnMut() {
-    let (mut rig, mut n) = (Rig::connected(Transport::Stream, Recording::Off), 0);
+    let (mut rig, mut n) = (Rig::connected(TransportKind::Stream, Recording::Off), 0);
     let streams: Vec<_> = (0..subscriptions).map(|n| listen(&mut rig, &uri(n))).collect();
     move || {
         n = (n + STRIDE) % subscriptions;
@@ -81,7 +81,7 @@ pub fn update(subscriptions: usize) -> impl FnMut() {
 }
 
 fn with_cached(entries: usize) -> Rig {
-    let (mut rig, result) = (Rig::connected(Transport::Stream, Recording::Off), contents());
+    let (mut rig, result) = (Rig::connected(TransportKind::Stream, Recording::Off), contents());
     for n in 0..entries {
         rig.call(read(n));
         rig.answer_oldest(&result);

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use mcp_proto::client::{
-    Action, CallId, Client, Config, Event, ExchangeId, PipeId, Reply, Request, Transport,
+    Action, CallId, Client, Config, Event, ExchangeId, PipeId, Reply, Request, TransportKind,
 };
 use mcp_proto::wire::{Headers, ResponseHead, header};
 use serde_json::json;
@@ -37,7 +37,7 @@ impl Sent {
 }
 
 impl Rig {
-    pub fn connected(transport: Transport, recording: Recording) -> Self {
+    pub fn connected(transport: TransportKind, recording: Recording) -> Self {
         let config = Arc::new(Config::new(transport, "bench", "0"));
         let mut rig = Self {
             updated: None,

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use mcp_proto::model::{ResourcesCapability, Tool};
 use mcp_proto::server::{
     Action, Catalog, Config, Connection, ConnectionId, Event, ExchangeId, Hub, HubAction, HubEvent,
-    Reply, Request, Route, Routed,
+    Reply, Request, HttpRoute, Routed,
 };
 use mcp_proto::trace::Encoder;
 use mcp_proto::wire::{Headers, HttpMethod, RequestHead, header};
@@ -87,10 +87,10 @@ impl Rig {
         let headers = Headers::received(COMMON_HEADERS.iter().chain(headers).copied());
         let head = self.config.check(RequestHead::new(method, headers)).unwrap();
         let (connection, request) = match self.config.route(head, body, None) {
-            Route::Serve(request) => (self.connect(), request),
-            Route::Open(new) => (self.connect(), new.named(u128::from(self.counter).to_le_bytes())),
-            Route::Forward(name, request) => (self.hub.session(&name, None).unwrap(), request),
-            Route::Refuse(response) => panic!("refused: {response:?}"),
+            HttpRoute::Serve(request) => (self.connect(), request),
+            HttpRoute::Open(new) => (self.connect(), new.named(u128::from(self.counter).to_le_bytes())),
+            HttpRoute::Forward(name, request) => (self.hub.session(&name, None).unwrap(), request),
+            HttpRoute::Refuse(response) => panic!("refused: {response:?}"),
         };
         self.counter += 1;
         let exchange = ExchangeId(self.counter);

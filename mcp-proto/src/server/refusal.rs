@@ -1,67 +1,13 @@
+//! What a server turns away, and the limits that lead to that.
+
 use alloc::string::ToString;
 use alloc::sync::Arc;
-use alloc::vec::Vec;
 
-use bytes::Bytes;
 #[cfg(feature = "trace")]
 use serde::{Deserialize, Serialize};
 
 use super::{Limits, Reply};
-use crate::wire::{Headers, RequestId, ResponseHead, RpcError, header, write};
-
-/// A whole HTTP response.
-#[derive(Clone, Debug, PartialEq)]
-#[cfg_attr(feature = "trace", derive(Serialize, Deserialize))]
-#[non_exhaustive]
-pub struct HttpResponse {
-    /// The status and the headers.
-    pub head: ResponseHead,
-    /// The body.
-    #[cfg_attr(feature = "trace", serde(with = "crate::wire::readable"))]
-    pub body: Bytes,
-}
-
-impl HttpResponse {
-    /// A response from its parts.
-    pub fn new(head: ResponseHead, body: Bytes) -> Self {
-        Self { head, body }
-    }
-
-    pub(super) fn empty(status: u16) -> Self {
-        Self { head: ResponseHead::new(status, Headers::new()), body: Bytes::new() }
-    }
-
-    pub(super) fn json(status: u16, write: impl FnOnce(&mut Vec<u8>)) -> Self {
-        let mut body = Vec::new();
-        write(&mut body);
-        let headers = Headers::new().with(header::CONTENT_TYPE, header::JSON);
-        Self { head: ResponseHead::new(status, headers), body: body.into() }
-    }
-
-    pub(super) fn error(status: u16, id: Option<&RequestId>, error: &RpcError) -> Self {
-        Self::json(status, |out| write::error(out, id, error))
-    }
-
-    pub(super) fn with_header(mut self, name: &'static str, value: &'static str) -> Self {
-        self.head.headers.push(name, value);
-        self
-    }
-}
-
-/// A head that HTTP cannot carry, which no machine makes, becomes a bare 500.
-#[cfg(feature = "http")]
-impl From<HttpResponse> for http::Response<Bytes> {
-    fn from(response: HttpResponse) -> Self {
-        match http::Response::<()>::try_from(response.head) {
-            Ok(head) => head.map(|()| response.body),
-            Err(_) => {
-                let mut failure = Self::default();
-                *failure.status_mut() = http::StatusCode::INTERNAL_SERVER_ERROR;
-                failure
-            }
-        }
-    }
-}
+use crate::wire::{HttpResponse, RequestId, RpcError};
 
 /// Why a request is turned away before any handler sees it.
 ///

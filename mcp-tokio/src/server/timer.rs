@@ -1,0 +1,51 @@
+//! Background work for the machines that are driven under a lock, and so have no task of their own.
+
+use mcp_proto::Instant;
+use tokio::runtime::Handle;
+use tokio::task::AbortHandle;
+
+use crate::trace::Clock;
+
+/// A task that stops when this is dropped.
+#[derive(Debug)]
+pub(super) struct Task(AbortHandle);
+
+impl Task {
+    pub(super) fn spawn(runtime: &Handle, work: impl Future<Output = ()> + Send + 'static) -> Self {
+        Self(runtime.spawn(work).abort_handle())
+    }
+}
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+/// A machine's one timer.
+#[derive(Debug, Default)]
+pub(super) struct Timer(Option<(Instant, Task)>);
+
+impl Timer {
+    /// Runs `tick` at `deadline`, in place of whatever was set before.
+    pub(super) fn set(
+        &mut self,
+        deadline: Option<Instant>,
+        runtime: Option<&Handle>,
+        clock: Clock,
+        tick: impl FnOnce() + Send + 'static,
+    ) {
+        // A task also ends with its runtime, which the server may outlive.
+        let pending = self.0.as_ref().filter(|(_, task)| !task.0.is_finished());
+        if pending.map(|(set, _)| *set) == deadline {
+            return;
+        }
+        self.0 = deadline.zip(runtime).map(|(deadline, runtime)| {
+            let task = Task::spawn(runtime, async move {
+                tokio::time::sleep_until(clock.to_tokio(deadline)).await;
+                tick();
+            });
+            (deadline, task)
+        });
+    }
+}
