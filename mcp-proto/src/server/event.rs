@@ -101,8 +101,14 @@ impl Event {
     }
 
     /// A handler has advanced. This is sent if the client asked for it and the value has grown.
-    pub fn progress(dispatch: DispatchId, progress: Progress) -> Self {
-        Self(EventKind::Progress { dispatch, progress })
+    pub fn progress(dispatch: DispatchId, mut progress: Progress) -> Self {
+        // JSON has no NaN or infinity, so neither a client nor a trace could be given one.
+        progress.total = progress.total.filter(|total| total.is_finite());
+        if progress.progress.is_finite() {
+            Self(EventKind::Progress { dispatch, progress })
+        } else {
+            Self::tick()
+        }
     }
 
     /// A handler has logged something. This is sent if the client asked for that level.

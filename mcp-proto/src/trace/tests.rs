@@ -213,3 +213,43 @@ fn script_runs_the_events_whatever_was_recorded() {
     assert_eq!(actions, [(3, "µs".into()), (4, "µs".into())]);
     assert!(matches!(Script::<Adder>::from_trace(&incident, 2), Err(Error::NoSuchMachine(_))));
 }
+
+#[test]
+fn any_number_in_a_handlers_progress_replays() {
+    use crate::model::Progress;
+    use crate::server::{Action, Config, Connection, Event};
+
+    let config = Arc::new(Config::default());
+    let (mut encoder, header) = Encoder::new();
+    let (mut track, start) = encoder.start::<Connection>(&config);
+    let (mut server, mut trace) = (Connection::new(config), header + &start);
+    let meta = serde_json::json!({
+        "progressToken": 1,
+        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+        "io.modelcontextprotocol/clientCapabilities": {},
+    });
+    let call =
+        serde_json::json!({"jsonrpc": "2.0", "id": 1, "method": "slow", "params": {"_meta": meta}});
+    let mut events = alloc::vec![Event::read(alloc::format!("{call}\n"))];
+    while let Some(event) = events.pop() {
+        trace += &track.event(Instant::ZERO, &event);
+        server.handle(Instant::ZERO, event);
+        while let Some(action) = server.poll_action() {
+            trace.extend(track.polled(&server, Some(&action)));
+            match action {
+                Action::Dispatch(request) => {
+                    let fractions = (1..200).rev().map(|step| f64::from(step) / 199.0);
+                    let steps = fractions.chain([f64::NAN, f64::INFINITY]).map(Progress::new);
+                    events.extend(
+                        steps.map(|it| Event::progress(request.dispatch(), it.total(f64::NAN))),
+                    );
+                }
+                Action::Write(_) => events.push(Event::written()),
+                _ => {}
+            }
+        }
+        trace.extend(track.polled(&server, None));
+    }
+    assert_eq!(trace.matches("notifications/progress").count(), 199);
+    replay(&trace).unwrap_or_else(|error| panic!("{error}"));
+}

@@ -4,12 +4,16 @@ use std::path::Path;
 use std::time::Duration;
 
 use mcp_hyper::Http;
+use mcp_proto::Machine;
 use mcp_proto::client::Era;
+use mcp_proto::server::{Connection, Endpoint, Hub, Tasks};
+use mcp_proto::trace::{Entry, Reader};
 use mcp_tests::fixture;
 use mcp_tokio::Client;
 use mcp_tokio::model::Filter;
 use mcp_tokio::trace::{Recorder, replay};
-use serde_json::json;
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
 const TOKEN: &str = "not-for-traces";
@@ -54,8 +58,57 @@ async fn concurrent_run_over_http_replays() {
 }
 
 #[test]
-fn committed_trace_of_format_1_replays() {
-    let summary = replay(include_str!("../../traces/concurrent-http.jsonl"))
-        .unwrap_or_else(|error| panic!("{error}\nSee \"The committed trace\" in docs/testing.md."));
+fn committed_trace_replays() {
+    let summary =
+        replay(include_str!("../../traces/concurrent-http.jsonl")).unwrap_or_else(|error| {
+            panic!("{error}\nSee \"The committed traces\" in docs/testing.md.")
+        });
     assert!(summary.is_complete() && summary.machines >= 10, "{summary:?}");
+}
+
+/// The file has every kind of config, event and action that version 1 began with, in no real order.
+#[test]
+fn every_line_of_format_1_is_read_whole() {
+    let mut reader = Reader::new();
+    for line in include_str!("../../traces/format-1.jsonl").split_inclusive('\n') {
+        let Some(record) = reader.read(line.as_bytes()).unwrap() else { continue };
+        let check = match &*record.kind {
+            "client" => assert_is_read_whole::<mcp_proto::client::Client>,
+            "connection" => assert_is_read_whole::<Connection>,
+            "endpoint" => assert_is_read_whole::<Endpoint>,
+            "hub" => assert_is_read_whole::<Hub>,
+            "tasks" => assert_is_read_whole::<Tasks>,
+            other => panic!("no machine is called {other}"),
+        };
+        check(&record.entry);
+    }
+    let summary = reader.finish().unwrap();
+    assert!(summary.events > 100 && summary.actions > 100, "{summary:?}");
+}
+
+fn assert_is_read_whole<M: Machine>(entry: &Entry<'_>) {
+    fn check<T: Serialize + DeserializeOwned>(text: &str) {
+        let read: T = serde_json::from_str(text).unwrap_or_else(|error| panic!("{error}: {text}"));
+        let (old, new) = (serde_json::from_str(text).unwrap(), json!(read));
+        assert!(is_within(&old, &new), "{old}\nwas read as\n{new}");
+    }
+    match entry {
+        Entry::Start(config) => check::<M::Config>(config),
+        Entry::Event(event) => check::<M::Event>(event),
+        Entry::Action(action) => check::<M::Action>(action),
+        _ => {}
+    }
+}
+
+/// A later release may add members.
+fn is_within(old: &Value, new: &Value) -> bool {
+    match (old, new) {
+        (Value::Object(old), Value::Object(new)) => {
+            old.iter().all(|(key, old)| new.get(key).is_some_and(|new| is_within(old, new)))
+        }
+        (Value::Array(old), Value::Array(new)) => {
+            old.len() == new.len() && old.iter().zip(new).all(|(old, new)| is_within(old, new))
+        }
+        _ => old == new,
+    }
 }

@@ -151,13 +151,13 @@ impl Connection {
             .meta()
             .get(meta::PROGRESS_TOKEN)
             .filter(|token| RequestId::from_json(token.as_bytes()).is_some());
-        let grew = progress.progress.is_finite() && progress.progress > running.last_progress;
+        let grew = progress.progress > running.last_progress;
         if let Some(token) = token.filter(|_| grew) {
             running.last_progress = progress.progress;
             let mut params = ObjectWriter::new()
                 .json(meta::PROGRESS_TOKEN, &token)
                 .with("progress", |out| write::value(out, &progress.progress));
-            if let Some(total) = progress.total.filter(|total| total.is_finite()) {
+            if let Some(total) = progress.total {
                 params = params.with("total", |out| write::value(out, &total));
             }
             if let Some(message) = &progress.message {
