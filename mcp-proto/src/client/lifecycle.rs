@@ -147,7 +147,8 @@ impl Client {
 
     fn take_error(&mut self, key: Key, error: RpcError) {
         let cause = ErrorKind::Rpc(error.clone());
-        if cause.is_refusal() {
+        // Handlers in every SDK use this code for their own failures, perhaps after they have acted.
+        if cause.is_refusal() && error.code != RpcError::INVALID_REQUEST {
             self.calls.set_fate(key, Fate::Refused);
         }
         let handled = match error.code {

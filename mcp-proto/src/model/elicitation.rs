@@ -82,9 +82,13 @@ record! {
 }
 
 impl ElicitResult {
-    /// A submitted form.
-    pub fn accept(content: JsonObject) -> Self {
-        Self::new(ElicitAction::Accept).content(content)
+    /// A submitted form, from an object such as `json!({"name": "Ann"})`. Anything else, such as
+    /// `()` for a URL that the user agrees to open, gives no content.
+    pub fn accept(content: impl Into<serde_json::Value>) -> Self {
+        Self {
+            content: super::decode::Decode::decode(content.into()).ok(),
+            ..Self::new(ElicitAction::Accept)
+        }
     }
 
     /// A refusal.

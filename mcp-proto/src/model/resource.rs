@@ -115,6 +115,13 @@ union! {
     Blob(BlobResourceContents) = Some("blob"),
 }
 
+impl ReadResourceResult {
+    /// The first of the contents that is text.
+    pub fn first_text(&self) -> Option<&str> {
+        self.contents.iter().find_map(ResourceContents::as_text)
+    }
+}
+
 impl ResourceContents {
     /// Contents that are text.
     pub fn text(uri: impl Into<String>, text: impl Into<String>) -> Self {

@@ -240,6 +240,10 @@ impl Driver {
         let cx = self.context(request);
         let resolver = self.server.0.resolver.as_ref();
         let principal = resolver.and_then(|resolver| guarded(|| resolver(&cx))?);
+        if principal.is_none() {
+            // The client is told only that a limit is reached.
+            tracing::warn!("a listen is refused, because the resolver named no principal");
+        }
         self.handle(Event::resolved(cx.request().dispatch(), principal));
     }
 

@@ -1,6 +1,14 @@
 use super::rig::*;
 
 #[test]
+fn only_a_code_that_no_handler_gives_makes_a_call_safe_to_repeat() {
+    let mut rig = Rig::connected(child(), MODERN);
+    rig.call(1).call(2).skip();
+    rig.error(1, -32601).sees(&["1 fails unrun: no (JSON-RPC error -32601)"]);
+    rig.error(2, -32600).sees(&["2 fails: no (JSON-RPC error -32600)"]);
+}
+
+#[test]
 fn the_first_outcome_to_reach_the_machine_wins() {
     let mut rig = Rig::connected(child(), MODERN);
     rig.call(1).sees(&["tools/call #1"]);

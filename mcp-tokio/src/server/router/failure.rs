@@ -7,6 +7,8 @@ use mcp_proto::wire::RpcError;
 ///
 /// `?` makes one from anything that has `Display`, and **the client sees that text**: as a tool
 /// error from a tool, and as an internal error otherwise. An [`RpcError`] is sent as it is.
+///
+/// It is no `std::error::Error` itself, since boxing it would turn a need for input into an error.
 #[derive(Debug)]
 pub struct Failure(pub(super) Box<Cause>);
 

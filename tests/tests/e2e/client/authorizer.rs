@@ -54,9 +54,8 @@ async fn a_refused_call_waits_for_credentials_and_a_new_user_has_a_new_cache() {
     let authorizer = tokens.clone();
     let http = Http::new(site.url()).authorizer(|_, _| Ok(authorizer));
     let client = soon(builder().connect(http)).await.unwrap();
-    let whoami = async || {
-        client.read_resource("me://").await.unwrap().contents[0].as_text().unwrap().to_owned()
-    };
+    let whoami =
+        async || client.read_resource("me://").await.unwrap().first_text().unwrap().to_owned();
     assert_eq!(whoami().await, "1");
 
     *least.lock().unwrap() = 2;

@@ -43,9 +43,9 @@ async fn notifications_reach_the_application_before_the_response() {
 
 fn helpful() -> ClientBuilder {
     builder()
-        .on_elicitation(|form| async move {
-            Ok(ElicitResult::accept(JsonObject::from_iter([("name".into(), form.message.into())])))
-        })
+        .on_elicitation(
+            |form| async move { Ok(ElicitResult::accept(json!({"name": form.message}))) },
+        )
         .on_url_elicitation(|_| async { Ok(ElicitResult::decline()) })
         .on_sampling(|_| async {
             Ok(CreateMessageResult::new(Role::Assistant, "hi".to_owned(), "m"))

@@ -89,7 +89,7 @@ impl Fleet {
 fn answering() -> ClientBuilder {
     builder().on_elicitation(|form| async move {
         let content = json!({"word": form.message.to_uppercase()});
-        Ok(ElicitResult::accept(serde_json::from_value(content).unwrap()))
+        Ok(ElicitResult::accept(content))
     })
 }
 

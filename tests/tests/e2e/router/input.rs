@@ -36,7 +36,7 @@ enum Topping {
 }
 
 fn accept(content: Value) -> Result<ElicitResult, RpcError> {
-    Ok(ElicitResult::accept(serde_json::from_value(content).unwrap()))
+    Ok(ElicitResult::accept(content))
 }
 
 async fn interview(cx: Context) -> Result<String, Failure> {
