@@ -177,7 +177,12 @@ impl Driver {
         }
     }
 
-    fn deliver(&mut self, mail: Mail) {
+    /// Whether mail can be delivered without overtaking other mail, or taking its origin.
+    pub(super) fn is_resting(&self) -> bool {
+        !self.closed && self.origin.is_none() && self.inbox.len() == 0
+    }
+
+    pub(super) fn deliver(&mut self, mail: Mail) {
         match mail {
             Mail::Event(event) => self.handle(event),
             Mail::Reply { dispatch, reply, origin } => {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use mcp_proto::server::{
     Config, ConnectionId, Event, Hub, HubAction, HubEvent, HubStats, Principal, Refusal, ToHub,
@@ -12,6 +12,7 @@ use tokio::runtime::Handle;
 use tokio::sync::Notify;
 
 use super::driver::{Inbox, Mail};
+use super::http::Session;
 use super::replica::Engines;
 use super::timer::Timer;
 use crate::trace::{Clock, Recorded, Recorder};
@@ -30,6 +31,7 @@ pub(super) struct SharedHub {
 struct State {
     hub: Recorded<Hub>,
     inboxes: HashMap<ConnectionId, Inbox>,
+    sessions: HashMap<ConnectionId, Weak<Session>>,
     linked: u64,
     timer: Timer,
     engines: Engines,
@@ -48,6 +50,7 @@ impl SharedHub {
         let state = State {
             hub,
             inboxes: HashMap::new(),
+            sessions: HashMap::new(),
             linked: 0,
             timer: Timer::default(),
             runtime: engines.runtime(),
@@ -88,13 +91,11 @@ impl SharedHub {
         &self,
         id: &SessionId,
         principal: Option<&Principal>,
-    ) -> Result<Inbox, Refusal> {
+    ) -> Result<(Inbox, Weak<Session>), Refusal> {
         let state = self.lock();
-        state
-            .inboxes
-            .get(&state.hub.session(id, principal)?)
-            .cloned()
-            .ok_or(Refusal::UnknownSession)
+        let connection = state.hub.session(id, principal)?;
+        let inbox = state.inboxes.get(&connection).ok_or(Refusal::UnknownSession)?;
+        Ok((inbox.clone(), state.sessions.get(&connection).cloned().unwrap_or_default()))
     }
 
     pub(super) async fn shutdown(self: &Arc<Self>) {
@@ -167,6 +168,11 @@ pub(super) struct Link {
 }
 
 impl Link {
+    /// Lets the requests of this connection's session find its driver.
+    pub(super) fn offer(&self, session: Weak<Session>) {
+        self.hub.lock().sessions.insert(self.id, session);
+    }
+
     pub(super) fn send(&self, message: ToHub) {
         self.hub.handle(HubEvent::message(self.id, message));
     }
@@ -176,6 +182,7 @@ impl Drop for Link {
     fn drop(&mut self) {
         let mut state = self.hub.lock();
         state.inboxes.remove(&self.id);
+        state.sessions.remove(&self.id);
         self.hub.drive(&mut state, HubEvent::gone(self.id));
     }
 }

@@ -66,7 +66,7 @@ fn an_error_in_the_body_counts_unless_the_status_says_more() {
     let nameless = json!({"jsonrpc": "2.0", "error": {"code": -32600, "message": "no"}});
     let mut rig = Rig::connected(http(), MODERN);
     rig.call(1).skip().document(1, 400, nameless.clone());
-    rig.sees(&["1 fails unrun: no (JSON-RPC error -32600)"]);
+    rig.sees(&["1 fails: no (JSON-RPC error -32600)"]);
     rig.call(2).skip().refuse(2, 2, 500, -32603).sees(&["2 fails: no (JSON-RPC error -32603)"]);
     rig.call(3).skip().document(3, 401, nameless.clone());
     rig.sees(&[&format!("3 fails unrun: HTTP 401 with no JSON-RPC response: {nameless}")]);

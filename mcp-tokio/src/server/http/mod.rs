@@ -2,10 +2,11 @@
 
 mod intake;
 mod response;
+mod session;
 
 use std::future::poll_fn;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 use std::task::Poll;
 
 use http_body::Body;
@@ -14,6 +15,7 @@ use mcp_proto::server::{Action, Event, ExchangeId, HttpRequest, HttpRoute, Princ
 pub(super) use self::response::Responder;
 pub use self::response::ResponseBody;
 use self::response::{Output, channel, streamed, whole};
+pub(super) use self::session::Session;
 use super::Server;
 use super::driver::{Driver, Inbox, Mail, Origin, Placement};
 
@@ -52,7 +54,7 @@ impl Server {
             }
             HttpRoute::Forward(session, request) => {
                 return match self.0.hub.session(&session, request.principal()) {
-                    Ok(inbox) => forward(inbox, request, origin).await,
+                    Ok((inbox, session)) => forward(inbox, session, request, origin).await,
                     Err(refusal) => whole(refusal.into()),
                 };
             }
@@ -73,7 +75,7 @@ async fn serve_first(mut driver: Box<Driver>) -> Response {
             response.body = driver.server().0.budget.track(response.body);
             // Only a session outlives its first response.
             if poll_fn(|task| Poll::Ready(carry_out(&mut driver, task).is_pending())).await {
-                spawn(driver);
+                Session::spawn(driver);
             }
             whole(response)
         }
@@ -81,22 +83,30 @@ async fn serve_first(mut driver: Box<Driver>) -> Response {
             let (responder, receiver) = channel(driver.inbox().clone(), exchange);
             driver.responders.insert(exchange, responder);
             // An HTTP server stops polling a body that is blocked, but timers must still fire.
-            spawn(driver);
+            tokio::spawn(poll_fn(move |task| carry_out(&mut driver, task)));
             streamed(head, receiver)
         }
         _ => whole(mcp_proto::server::Refusal::ShuttingDown.into()),
     }
 }
 
-async fn forward(inbox: Inbox, request: HttpRequest, origin: Origin) -> Response {
+async fn forward(
+    inbox: Inbox,
+    session: Weak<Session>,
+    request: HttpRequest,
+    origin: Origin,
+) -> Response {
     let exchange = ExchangeId(LATER_EXCHANGES.fetch_add(1, Relaxed));
     let (responder, receiver) = channel(inbox.clone(), exchange);
-    inbox.post(Mail::Request { exchange, request, origin, responder });
+    let mail = Mail::Request { exchange, request, origin, responder };
+    let unserved = match session.upgrade() {
+        Some(session) => session.try_serve(mail),
+        None => Some(mail),
+    };
+    if let Some(mail) = unserved {
+        inbox.post(mail);
+    }
     receiver.response().await
-}
-
-fn spawn(mut driver: Box<Driver>) {
-    tokio::spawn(poll_fn(move |task| carry_out(&mut driver, task)));
 }
 
 /// Hands the connection's output to its responses, until it closes.
@@ -109,7 +119,13 @@ fn carry_out(driver: &mut Driver, task: &mut std::task::Context<'_>) -> Poll<()>
                 (exchange, Output::Whole(response))
             }
             Action::Begin { exchange, head } => (exchange, Output::Head(head)),
-            Action::Send { exchange, bytes } => (exchange, Output::Piece(budget.track(bytes))),
+            Action::Send { exchange, bytes } => {
+                let bytes = budget.track(bytes);
+                if driver.responders.get(&exchange).is_some_and(|it| it.send_piece(bytes)) {
+                    driver.handle(Event::sent(exchange));
+                }
+                continue;
+            }
             Action::End { exchange, bytes } => (exchange, Output::Last(budget.track(bytes))),
             _ => continue,
         };

@@ -19,7 +19,7 @@ use crate::server::mailbox::Mailbox;
 pub(super) enum Output {
     Whole(HttpResponse),
     Head(ResponseHead),
-    Piece(Bytes),
+    Piece { bytes: Bytes, is_credited: bool },
     Last(Bytes),
 }
 
@@ -35,6 +35,14 @@ pub(crate) struct Responder(Arc<Mailbox<Output>>);
 impl Responder {
     pub(super) fn send(&self, output: Output) {
         self.0.post(output);
+    }
+
+    /// Says whether the piece counts as sent already. It does if the reader has taken all before
+    /// it, which spares a reader that keeps up from waking the connection for every piece.
+    pub(super) fn send_piece(&self, bytes: Bytes) -> bool {
+        let is_credited = self.0.len() == 0;
+        self.send(Output::Piece { bytes, is_credited });
+        is_credited
     }
 }
 
@@ -66,8 +74,10 @@ impl Receiver {
 
     fn poll_piece(&mut self, task: &mut Context<'_>) -> Poll<Option<Bytes>> {
         let output = ready!(self.outputs.poll_take(task));
-        if let Some(Output::Piece(bytes)) = output {
-            self.connection.post(Mail::Event(Event::sent(self.exchange)));
+        if let Some(Output::Piece { bytes, is_credited }) = output {
+            if !is_credited {
+                self.connection.post(Mail::Event(Event::sent(self.exchange)));
+            }
             return Poll::Ready(Some(bytes));
         }
         self.ended = true;

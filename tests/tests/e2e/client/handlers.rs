@@ -2,7 +2,7 @@ use std::sync::{Arc, Mutex};
 
 use mcp_proto::wire::Object;
 use mcp_tokio::client::{ClientBuilder, Era};
-use mcp_tokio::model::{CreateMessageResult, ElicitResult, JsonObject, Role, Root};
+use mcp_tokio::model::{CreateMessageResult, ElicitResult, Role, Root};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 

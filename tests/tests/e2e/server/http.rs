@@ -9,6 +9,7 @@ use mcp_hyper::Http;
 use mcp_hyper::client::HttpStack;
 use mcp_tests::fixture;
 use mcp_tokio::client::Era;
+use mcp_tokio::model::Change;
 use mcp_tokio::server::{Context, Stats};
 use mcp_tokio::{Client, Server};
 use serde_json::json;
@@ -95,6 +96,26 @@ async fn a_modern_call_spawns_nothing_and_stays_out_of_the_hub() {
         (&response.headers()["content-type"], meanwhile),
         (&"application/json".parse().unwrap(), (0, 0))
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_a_stalled_reader_has_not_taken_waits_in_the_core() {
+    let server = fixture::server().build().unwrap();
+    let filter = json!({"notifications": {"resourceSubscriptions": ["note://a"]}});
+    let listen = super::request(1, "subscriptions/listen", filter).to_string();
+    let mut listen = post("", Full::<Bytes>::from(listen));
+    listen.headers_mut().insert("mcp-method", "subscriptions/listen".parse().unwrap());
+    let mut body = server.handle_http(listen).await.into_body();
+    for n in 0..100 {
+        tokio::time::sleep(Duration::from_millis(1)).await;
+        server.publish(Change::updated(format!("note://a/{n}")));
+    }
+    let mut pieces = Vec::new();
+    while let Ok(frame) = tokio::time::timeout(Duration::from_secs(1), body.frame()).await {
+        let piece = frame.unwrap().unwrap().into_data().unwrap();
+        pieces.push(String::from_utf8_lossy(&piece).matches("note://a/").count());
+    }
+    assert!(pieces.len() <= 4 && pieces.iter().sum::<usize>() == 100, "{pieces:?}");
 }
 
 #[tokio::test]
