@@ -8,8 +8,9 @@ use libfuzzer_sys::fuzz_target;
 use mcp_fuzz::{Pick, object};
 use mcp_proto::Instant;
 use mcp_proto::client::{
-    Action, Backoff, CacheMode, CallId, Config, Era, Event, ExchangeId, InputId, PipeId, ProgressMode,
-    Request, StoreAnswer, StoreConfig, StoreOperation, StoreOutcome, StoreRequest, TransportKind,
+    Action, Backoff, CacheMode, CallId, Config, Era, Event, ExchangeId, InputId, PipeId,
+    ProgressMode, Request, StoreAnswer, StoreConfig, StoreOperation, StoreOutcome, StoreRequest,
+    TransportKind,
 };
 use mcp_proto::model::Filter;
 use mcp_proto::sim::CheckedClient;
@@ -294,13 +295,18 @@ impl Driver {
             StoreOperation::Get => self.store.get(&key).cloned(),
             StoreOperation::Put { value, .. } => self.store.insert(key, value).and(None),
             StoreOperation::Delete => self.store.remove(&key).and(None),
+            other => unreachable!("{other:?}"),
         };
         let outcome = if works {
             found.map_or(StoreOutcome::Done, StoreOutcome::Found)
         } else {
             StoreOutcome::Failed
         };
-        Some(Event::store(StoreAnswer::new(id, outcome, self.now.since_origin().as_millis() as u64)))
+        Some(Event::store(StoreAnswer::new(
+            id,
+            outcome,
+            self.now.since_origin().as_millis() as u64,
+        )))
     }
 }
 

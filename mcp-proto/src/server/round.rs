@@ -39,8 +39,8 @@ pub(super) fn answers(params: &Object) -> Object {
 }
 
 /// An answer to a question that is asked again no longer counts.
-pub(super) fn still_valid(params: &Object, asked: impl Iterator<Item: AsRef<str>>) -> Object {
-    let asked: Vec<_> = asked.collect();
+pub(super) fn still_valid(params: &Object, asked: &Object) -> Object {
+    let asked: Vec<_> = asked.iter().map(|(key, _)| key).collect();
     let asked: Vec<_> = asked.iter().map(AsRef::as_ref).collect();
     ObjectWriter::new().members(&answers(params), &asked).finish()
 }

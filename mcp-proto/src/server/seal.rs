@@ -1,15 +1,14 @@
 //! `requestState` that a client can carry but not forge, lend or reuse elsewhere.
 
-use alloc::{borrow::Cow, collections::BTreeMap, string::String, sync::Arc};
+use alloc::{collections::BTreeMap, string::String, sync::Arc};
 use core::{fmt, time::Duration};
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use hmac_sha256::{HMAC, Hash};
 use serde_json::Value;
 
-use super::Request;
-use super::round::{ANSWERS, STATE, answers, still_valid, with_input};
-use crate::model::InputRequiredResult;
+use super::round::{ANSWERS, QUESTIONS, STATE, answers, still_valid, with_input};
+use super::{Reply, Request};
 use crate::wire::{Object, ObjectWriter, RpcError, meta};
 
 /// The format's version. After it comes Base64 of the expiry, the state and the tag.
@@ -26,14 +25,15 @@ const PER_ROUND: [&str; 3] = [meta::KEY, ANSWERS, STATE];
 /// use std::time::Duration;
 ///
 /// use mcp_proto::model::InputRequiredResult;
-/// use mcp_proto::server::{Request, Seal};
+/// use mcp_proto::server::{Reply, Request, Seal};
 /// use mcp_proto::wire::{Object, ObjectWriter};
 ///
 /// let (seal, now) = (Seal::new([7; 32]), Duration::from_secs(1_800_000_000));
 /// let first = Request::new("tools/call", Object::new());
-/// let need = seal.seal(&first, now, InputRequiredResult::new().request_state("step 2"));
+/// let need = Reply::input_required(InputRequiredResult::new().request_state("step 2"));
+/// let sent = seal.seal(&first, now, need).into_result().unwrap();
 ///
-/// let params = ObjectWriter::new().string("requestState", &need.request_state.unwrap());
+/// let params = ObjectWriter::new().string("requestState", &sent.text("requestState").unwrap());
 /// let second = Request::new("tools/call", params.finish());
 /// assert_eq!(seal.open(&second, now)?.request_state().as_deref(), Some("step 2"));
 /// assert!(seal.open(&second.with_principal(Some("eve".into())), now).is_err());
@@ -86,25 +86,24 @@ impl Seal {
         Self { lifetime, ..self }
     }
 
-    /// Prepares a handler's need for input for the client. `request` is what [`open`](Self::open)
-    /// gave, and `now` is the time since the Unix epoch.
+    /// Prepares a handler's reply for the client. Only one that asks for input is changed.
+    /// `request` is what [`open`](Self::open) gave, and `now` is the time since the Unix epoch.
     ///
     /// The handler's state and all answers so far are sealed together. With neither there is no
     /// `requestState`, so a single question works across replicas that share no key.
-    pub fn seal(
-        &self,
-        request: &Request,
-        now: Duration,
-        mut need: InputRequiredResult,
-    ) -> InputRequiredResult {
-        let params = request.params();
-        let state = need.request_state.take().map(Cow::Owned).or_else(|| request.request_state());
-        if state.is_some() || !answers(params).is_empty() || need.input_requests.is_none() {
-            let asked = need.input_requests.iter().flat_map(|requests| requests.keys());
-            let round = with_input(&Object::new(), &still_valid(params, asked), state.as_deref());
-            need.request_state = Some(self.sign(request, now, round.as_bytes()));
+    pub fn seal(&self, request: &Request, now: Duration, reply: Reply) -> Reply {
+        let Some(need) = reply.as_result().ok().filter(|_| reply.is_input_required()) else {
+            return reply;
+        };
+        let (params, asked) = (request.params(), need.object(QUESTIONS).unwrap_or_default());
+        let state = need.text(STATE).or_else(|| request.request_state());
+        if state.is_none() && answers(params).is_empty() && need.has(QUESTIONS) {
+            return reply;
         }
-        need
+        let answers = still_valid(params, &asked);
+        let round = with_input(&Object::new(), &answers, state.as_deref());
+        let sealed = self.sign(request, now, round.as_bytes());
+        Reply::complete(ObjectWriter::new().members(need, &[STATE]).string(STATE, &sealed).finish())
     }
 
     /// The request as a handler should see it: `requestState` is the handler's own again, and

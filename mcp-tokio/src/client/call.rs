@@ -107,7 +107,8 @@ impl<T> Call<T> {
 
     /// Sends a header with this call's HTTP requests; other transports ignore it.
     ///
-    /// The answer may depend on it, so the call bypasses the response cache.
+    /// The answer may depend on it, so the call bypasses the response cache. A cancellation goes
+    /// out without it, so for another user's credentials make another client.
     pub fn header<N, V>(self, name: N, value: V) -> Self
     where
         N: TryInto<HeaderName, Error: Into<http::Error>>,

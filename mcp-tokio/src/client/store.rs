@@ -113,6 +113,7 @@ async fn ask(store: &impl CacheStore, request: StoreRequest) -> Result<StoreOutc
             store.put(key, value, ttl).await.map(|()| StoreOutcome::Done)
         }
         StoreOperation::Delete => store.delete(key).await.map(|()| StoreOutcome::Done),
+        _ => Ok(StoreOutcome::Failed),
     }
 }
 

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{Seal, SealError};
 use crate::model::{InputRequiredResult, ListRootsRequest};
-use crate::server::Request;
+use crate::server::{Reply, Request};
 use crate::wire::{Object, ObjectWriter};
 
 const NOW: Duration = Duration::from_secs(1_800_000_000);
@@ -30,8 +30,13 @@ fn ask(key: &str) -> InputRequiredResult {
     InputRequiredResult::new().request(key, ListRootsRequest::new())
 }
 
+fn state_of(seal: &Seal, request: &Request, need: InputRequiredResult) -> Option<String> {
+    let sent = seal.seal(request, NOW, Reply::input_required(need)).into_result().unwrap();
+    sent.text("requestState").map(Into::into)
+}
+
 fn sealed(seal: &Seal) -> String {
-    seal.seal(&pay(), NOW, ask("a").request_state("quote")).request_state.unwrap()
+    state_of(seal, &pay(), ask("a").request_state("quote")).unwrap()
 }
 
 fn open(seal: &Seal, request: Request, now: Duration, state: &str) -> Result<String, SealError> {
@@ -89,10 +94,10 @@ fn replicas_share_keys_and_rotate_them() {
 #[test]
 fn earlier_answers_are_carried_and_stand_until_they_are_asked_again() {
     let seal = Seal::new([1; 32]);
-    assert_eq!(seal.seal(&pay(), NOW, ask("a")).request_state, None);
+    assert_eq!(state_of(&seal, &pay(), ask("a")), None);
 
     let round = |request: &Request, key, answers| {
-        let state = seal.seal(request, NOW, ask(key).request_state("s")).request_state.unwrap();
+        let state = state_of(&seal, request, ask(key).request_state("s")).unwrap();
         seal.open(&retry(pay(), &state, answers), NOW).unwrap()
     };
     let answers = |request: &Request| request.params().field::<Value>("inputResponses").unwrap();
@@ -100,6 +105,17 @@ fn earlier_answers_are_carried_and_stand_until_they_are_asked_again() {
     let third = round(&second, "b", json!({"a": 2, "b": 3}));
     assert_eq!(answers(&third), Some(json!({"a": 1, "b": 3})));
     assert_eq!(answers(&round(&third, "a", json!({"a": 4}))), Some(json!({"a": 4, "b": 3})));
+}
+
+#[test]
+fn only_the_state_of_a_reply_is_changed() {
+    let (seal, reply) = (Seal::new([1; 32]), |text| Reply::complete(Object::parse(text).unwrap()));
+    let done = reply(r#"{"requestState":"s"}"#);
+    assert_eq!(seal.seal(&pay(), NOW, done.clone()), done);
+    let need = reply(r#"{"requestState":"s","resultType":"input_required","x":{"b":1e400,"a":1}}"#);
+    let sent = format!("{}", seal.seal(&pay(), NOW, need).into_result().unwrap());
+    let kept = r#"{"resultType":"input_required","x":{"b":1e400,"a":1},"requestState":"1."#;
+    assert!(sent.starts_with(kept), "{sent}");
 }
 
 /// State in flight must outlive an upgrade of the server.

@@ -57,7 +57,7 @@ impl Call {
     /// Begins a round. Earlier answers and state last, unless `needs` asks again or has new state.
     pub(super) fn ask(&mut self, needs: &Object) {
         let asked = needs.object(QUESTIONS).unwrap_or_default();
-        let answers = still_valid(&self.params, asked.iter().map(|(key, _)| key));
+        let answers = still_valid(&self.params, &asked);
         let state = needs.text(STATE).or_else(|| self.params.text(STATE));
         self.params = with_input(&self.params, &answers, state.as_deref());
         self.round += 1;

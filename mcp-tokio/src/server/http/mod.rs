@@ -83,7 +83,7 @@ async fn serve_first(mut driver: Box<Driver>) -> Response {
             let (responder, receiver) = channel(driver.inbox().clone(), exchange);
             driver.responders.insert(exchange, responder);
             // An HTTP server stops polling a body that is blocked, but timers must still fire.
-            tokio::spawn(poll_fn(move |task| carry_out(&mut driver, task)));
+            spawn(driver);
             streamed(head, receiver)
         }
         _ => whole(mcp_proto::server::Refusal::ShuttingDown.into()),
@@ -107,6 +107,10 @@ async fn forward(
         inbox.post(mail);
     }
     receiver.response().await
+}
+
+fn spawn(mut driver: Box<Driver>) {
+    tokio::spawn(poll_fn(move |task| carry_out(&mut driver, task)));
 }
 
 /// Hands the connection's output to its responses, until it closes.

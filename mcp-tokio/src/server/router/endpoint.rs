@@ -49,7 +49,8 @@ pub(super) enum Job {
 impl Endpoint {
     pub(super) async fn serve(self: Arc<Self>, mut cx: Context, job: Job) -> Reply {
         // A task's state never leaves the server, so it is not sealed.
-        if cx.task_id().is_none() && cx.request().request_state().is_some() {
+        let is_sealed = cx.task_id().is_none();
+        if is_sealed && cx.request().request_state().is_some() {
             match cx.server().live().seal.load().open(cx.request(), wall_clock()) {
                 Ok(opened) => cx = cx.with_params(opened.params().clone()),
                 Err(error) => return Reply::error(error.into()),
@@ -61,11 +62,17 @@ impl Endpoint {
         } else {
             self.reply(&cx, job).await
         };
-        match outcome {
+        let reply = match outcome {
             Ok(reply) => reply,
-            Err(failure) if matches!(*failure.0, Cause::Task) => Box::pin(cx.start_task()).await,
-            Err(failure) => failure.reply(&cx, is_tool),
+            Err(failure) if matches!(*failure.0, Cause::Task) => {
+                return Box::pin(cx.start_task()).await;
+            }
+            Err(failure) => failure.reply(is_tool),
+        };
+        if is_sealed && reply.is_input_required() {
+            return cx.server().live().seal.load().seal(cx.request(), wall_clock(), reply);
         }
+        reply
     }
 
     async fn reply(&self, cx: &Context, job: Job) -> Result<Reply, Failure> {
@@ -119,19 +126,14 @@ impl Endpoint {
 }
 
 impl Failure {
-    pub(super) fn reply(self, cx: &Context, from_tool: bool) -> Reply {
+    pub(super) fn reply(self, from_tool: bool) -> Reply {
         match *self.0 {
             Cause::Message(text) | Cause::Arguments(text) if from_tool => Reply::tool_error(&text),
             Cause::Message(text) => Reply::error(RpcError::internal(text)),
             Cause::Arguments(text) => Reply::error(RpcError::invalid_params(text)),
             Cause::Rpc(error) => Reply::error(error),
             Cause::Task => Reply::abandoned(),
-            Cause::Input(need) if cx.task_id().is_some() => Reply::input_required(need),
-            Cause::Input(need) => Reply::input_required(cx.server().live().seal.load().seal(
-                cx.request(),
-                wall_clock(),
-                need,
-            )),
+            Cause::Input(need) => Reply::input_required(need),
         }
     }
 }

@@ -210,7 +210,7 @@ impl Table {
             && (self.validates || endpoint.validates)
             && let Err(failure) = endpoint.validate(arguments)
         {
-            return Box::pin(std::future::ready(failure.reply(&cx, true)));
+            return Box::pin(std::future::ready(failure.reply(true)));
         }
         match &endpoint.through {
             Some(router) => router.call(cx),

@@ -71,11 +71,7 @@ impl<K, T: sealed::Output<K>, E: Into<Failure>> sealed::Output<K> for Result<T, 
 
 impl<K> sealed::Output<K> for Reply {
     fn outcome(self) -> Result<Outcome, Failure> {
-        // Its state will be opened when it comes back, so it must be sealed like any other.
-        match self.as_result() {
-            Ok(need) if self.is_input_required() => Err(Failure::input_required(need.decode()?)),
-            _ => Ok(Outcome::Reply(self)),
-        }
+        Ok(Outcome::Reply(self))
     }
 }
 

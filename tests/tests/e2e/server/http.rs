@@ -118,6 +118,31 @@ async fn what_a_stalled_reader_has_not_taken_waits_in_the_core() {
     assert!(pieces.len() <= 4 && pieces.iter().sum::<usize>() == 100, "{pieces:?}");
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_sessions_handlers_run_on_its_runtime_wherever_a_request_comes_from() {
+    let runtime = || async { tokio::runtime::Handle::current().id().to_string() };
+    let server = fixture::server().tool("runtime", "", runtime).build().unwrap();
+    let legacy = |method: &str, params| {
+        let message = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params});
+        let request =
+            http::Request::post("http://localhost/mcp").header("content-type", "application/json");
+        request.body(Full::<Bytes>::from(message.to_string())).unwrap()
+    };
+    let info = json!({"name": "host", "version": "1"});
+    let hello = json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": info});
+    let opened = server.handle_http(legacy("initialize", hello)).await;
+    tokio::task::yield_now().await;
+
+    let mut call = legacy("tools/call", json!({"name": "runtime"}));
+    call.headers_mut().insert("mcp-session-id", opened.headers()["mcp-session-id"].clone());
+    let elsewhere = tokio::task::spawn_blocking(move || {
+        let other = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        other.block_on(async { server.handle_http(call).await.collect().await.unwrap().to_bytes() })
+    });
+    let reply: serde_json::Value = serde_json::from_slice(&elsewhere.await.unwrap()).unwrap();
+    assert_eq!(reply["result"]["content"][0]["text"], runtime().await);
+}
+
 #[tokio::test]
 async fn each_request_of_a_session_sees_its_own_http_head() {
     let tenant = |cx: Context| async move {

@@ -32,6 +32,7 @@ pub struct StoreRequest {
 /// What a [`StoreRequest`] does with its key.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "trace", derive(Serialize, Deserialize), serde(rename_all = "snake_case"))]
+#[non_exhaustive]
 pub enum StoreOperation {
     /// Read the value.
     Get,
@@ -51,6 +52,7 @@ pub enum StoreOperation {
 /// How a [`StoreRequest`] ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "trace", derive(Serialize, Deserialize), serde(rename_all = "snake_case"))]
+#[non_exhaustive]
 pub enum StoreOutcome {
     /// A get found this value.
     Found(#[cfg_attr(feature = "trace", serde(with = "crate::wire::readable"))] Bytes),

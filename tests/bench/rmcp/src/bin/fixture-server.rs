@@ -226,8 +226,8 @@ impl Fixture {
         // rmcp's sends wait for the reader, so each listener gets a task: a slow one then
         // delays this call's result but not the other listeners.
         let mut sends = JoinSet::new();
-        for listener in self.shared.listeners.lock().unwrap().values().cloned() {
-            let uri = uri.clone();
+        for listener in self.shared.listeners.lock().unwrap().values() {
+            let (listener, uri) = (listener.clone(), uri.clone());
             sends.spawn(async move {
                 for n in 0..count {
                     listener.announce(kind, &uri.replace("{n}", &n.to_string())).await;

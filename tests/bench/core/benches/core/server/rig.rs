@@ -7,8 +7,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 use mcp_proto::model::{ResourcesCapability, Tool};
 use mcp_proto::server::{
-    Action, Catalog, Config, Connection, ConnectionId, Event, ExchangeId, Hub, HubAction, HubEvent,
-    Reply, Request, HttpRoute, Routed,
+    Action, Catalog, Config, Connection, ConnectionId, Event, ExchangeId, HttpRoute, Hub,
+    HubAction, HubEvent, Reply, Request, Routed,
 };
 use mcp_proto::trace::Encoder;
 use mcp_proto::wire::{Headers, HttpMethod, RequestHead, header};
@@ -88,7 +88,9 @@ impl Rig {
         let head = self.config.check(RequestHead::new(method, headers)).unwrap();
         let (connection, request) = match self.config.route(head, body, None) {
             HttpRoute::Serve(request) => (self.connect(), request),
-            HttpRoute::Open(new) => (self.connect(), new.named(u128::from(self.counter).to_le_bytes())),
+            HttpRoute::Open(new) => {
+                (self.connect(), new.named(u128::from(self.counter).to_le_bytes()))
+            }
             HttpRoute::Forward(name, request) => (self.hub.session(&name, None).unwrap(), request),
             HttpRoute::Refuse(response) => panic!("refused: {response:?}"),
         };
