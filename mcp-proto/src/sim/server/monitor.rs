@@ -11,7 +11,7 @@ use crate::server::{Action, Config, DispatchId, Event, EventKind, ExchangeId, Re
 use crate::sim::invariants::{BOUNDED, CLOSING, CREDIT, WELL_FORMED};
 use crate::sim::messages;
 use crate::sim::violation::{Verdict, ensure, violated};
-use crate::wire::{LineDecoder, Malformed, Message, RequestId, SseDecoder, SseItem};
+use crate::wire::{Frame, LineDecoder, Malformed, Message, RequestId, SseDecoder, SseItem};
 
 const HANDLERS: &str = "a handler starts once, and is stopped once unless it has replied";
 const ROUNDS: &str = "a handler runs again only after it has asked for input, and boundedly";
@@ -186,8 +186,14 @@ impl Monitor {
     fn received(&mut self, frame: Result<Bytes, Malformed>) {
         match frame {
             Ok(frame) => {
-                let messages = messages::in_frame(frame, self.config.limits.max_depth);
-                messages.into_iter().for_each(|message| self.requests.received(message));
+                // A batch may be refused whole, and then it cancels nothing.
+                let is_batch =
+                    matches!(Frame::decode(frame.clone(), usize::MAX), Ok(Frame::Batch(_)));
+                for message in messages::in_frame(frame, self.config.limits.max_depth) {
+                    if !(is_batch && matches!(message, Ok(Message::Notification(_)))) {
+                        self.requests.received(message);
+                    }
+                }
             }
             Err(malformed) => self.requests.received(Err(malformed)),
         }
@@ -234,5 +240,37 @@ impl Monitor {
 
     fn sent(&mut self, messages: impl IntoIterator<Item = Message>) -> Verdict {
         messages.into_iter().try_for_each(|message| self.requests.sent(&message))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use alloc::format;
+
+    use serde_json::json;
+
+    use super::*;
+    use crate::sim::CheckedServer;
+    use crate::wire::{meta, method};
+
+    #[test]
+    fn a_listen_may_outlive_a_cancellation_in_a_refused_batch() -> Verdict {
+        let mut config = Config::default();
+        config.capabilities.tools.get_or_insert_default().list_changed = Some(true);
+        let mut server = CheckedServer::new(config, None);
+        let pipe = server.open(None)?;
+        let meta = json!({meta::PROTOCOL_VERSION: "2026-07-28", meta::CLIENT_CAPABILITIES: {}});
+        let params = json!({"notifications": {"toolsListChanged": true}, "_meta": meta});
+        let listen = json!({"jsonrpc": "2.0", "id": 1, "method": method::LISTEN, "params": params});
+        let cancel =
+            json!([{"jsonrpc": "2.0", "method": method::CANCELLED, "params": {"requestId": 1}}]);
+        for line in [listen, cancel] {
+            server.handle(pipe, [Event::read(format!("{line}\n"))])?;
+            while let Some(&mail) = server.mail().first() {
+                server.deliver(mail)?;
+            }
+        }
+        server.advance(crate::Instant::ZERO)?;
+        server.finish()
     }
 }
