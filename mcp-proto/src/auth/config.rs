@@ -2,11 +2,10 @@ use alloc::format;
 use alloc::string::String;
 use core::time::Duration;
 
-use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
-use hmac_sha256::Hash;
 use url::Url;
 
 use super::{AddressPolicy, Scopes, Secret};
+use crate::wire::digest;
 
 /// How errors name this struct.
 pub(super) const SETTINGS: &str = "the OAuth settings";
@@ -81,7 +80,6 @@ impl Config {
     /// Different clients of one server keep different records.
     pub(super) fn store_key(&self, endpoint: &Url) -> String {
         // A store may show its keys, and a query may hold a secret.
-        let digest = |query: &str| BASE64_URL_SAFE_NO_PAD.encode(Hash::hash(query.as_bytes()));
         let mut endpoint = endpoint.clone();
         endpoint.set_query(endpoint.query().map(digest).as_deref());
         let kind = if self.is_machine() { "machine" } else { "user" };

@@ -2,7 +2,7 @@
 
 use alloc::collections::BTreeMap;
 use alloc::format;
-use alloc::string::{String, ToString};
+use alloc::string::String;
 use alloc::vec::Vec;
 
 use serde_json::{Map, Value, json};
@@ -12,7 +12,7 @@ use super::address::Link;
 use super::challenge::INSUFFICIENT_SCOPE;
 use super::discovery::{RESOURCE_PATH, path_of};
 use super::{Challenge, Error, Scopes, Secret};
-use crate::wire::HttpResponse;
+use crate::wire::{HttpResponse, write};
 
 /// An MCP server as an OAuth resource server (RFC 9728, RFC 6750).
 #[derive(Clone, Debug)]
@@ -206,5 +206,5 @@ fn web_url(field: &'static str, text: &str) -> Result<url::Url, Error> {
 }
 
 fn json_reply(status: u16, body: &Value) -> HttpResponse {
-    HttpResponse::json(status, |out| out.extend(body.to_string().bytes()))
+    HttpResponse::json(status, |out| write::value(out, body))
 }

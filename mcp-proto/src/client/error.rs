@@ -178,13 +178,13 @@ impl ErrorKind {
         }
     }
 
-    /// Whether the server turned the request away before running it.
+    /// Whether the server turned the request away before running it. `INVALID_REQUEST` does not
+    /// tell: handlers give it too, perhaps after they have acted.
     pub(super) fn is_refusal(&self) -> bool {
         match self {
             Self::Rpc(error) => matches!(
                 error.code,
                 RpcError::PARSE_ERROR
-                    | RpcError::INVALID_REQUEST
                     | RpcError::METHOD_NOT_FOUND
                     | RpcError::HEADER_MISMATCH
                     | RpcError::UNSUPPORTED_PROTOCOL_VERSION

@@ -147,8 +147,7 @@ impl Client {
 
     fn take_error(&mut self, key: Key, error: RpcError) {
         let cause = ErrorKind::Rpc(error.clone());
-        // Handlers in every SDK use this code for their own failures, perhaps after they have acted.
-        if cause.is_refusal() && error.code != RpcError::INVALID_REQUEST {
+        if cause.is_refusal() {
             self.calls.set_fate(key, Fate::Refused);
         }
         let handled = match error.code {

@@ -328,7 +328,12 @@ fn is_final(cause: &ErrorKind) -> bool {
     match cause {
         ErrorKind::Rpc(error) => {
             cause.is_refusal()
-                || matches!(error.code, RpcError::INVALID_PARAMS | RpcError::RESOURCE_NOT_FOUND)
+                || matches!(
+                    error.code,
+                    RpcError::INVALID_REQUEST
+                        | RpcError::INVALID_PARAMS
+                        | RpcError::RESOURCE_NOT_FOUND
+                )
         }
         ErrorKind::Http { status, .. } => matches!(status, 401 | 403),
         ErrorKind::Authorization(_) => !cause.is_transient(),

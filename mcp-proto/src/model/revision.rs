@@ -7,10 +7,8 @@ use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 
-use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
-
 use crate::wire::ProtocolVersion::{self, V2025_03_26, V2025_06_18, V2025_11_25, V2026_07_28};
-use crate::wire::{Json, Object, ObjectWriter, method};
+use crate::wire::{Json, Object, ObjectWriter, digest, method};
 
 /// Members, each with the revision that brought it.
 type Since = [(&'static str, ProtocolVersion)];
@@ -197,7 +195,7 @@ impl Revision {
         }
         match params.text("url") {
             Some(url) if self.0 == V2025_11_25 && !params.has("elicitationId") => {
-                let id = BASE64_URL_SAFE_NO_PAD.encode(hmac_sha256::Hash::hash(url.as_bytes()));
+                let id = digest(&url);
                 with(&params, "elicitationId", &Json::string(&id))
             }
             _ => params,

@@ -11,7 +11,7 @@ use crate::model::{Change, Filter};
 use crate::wire::{Frame, Malformed, Message, Object, RequestId, method};
 
 /// The one message of a frame, or those of a batch.
-pub(super) fn in_frame(frame: Bytes, max_depth: usize) -> Vec<Result<Message, Malformed>> {
+fn in_frame(frame: Bytes, max_depth: usize) -> Vec<Result<Message, Malformed>> {
     match Frame::decode(frame, max_depth) {
         Ok(Frame::Single(message)) => vec![Ok(message)],
         Ok(Frame::Batch(members)) => {

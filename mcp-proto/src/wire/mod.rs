@@ -4,6 +4,7 @@
 
 mod collector;
 mod depth;
+mod digest;
 mod envelope;
 mod error;
 mod head;
@@ -30,6 +31,7 @@ pub(crate) mod write;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use digest::digest;
 pub use envelope::Frame;
 pub use error::RpcError;
 pub use head::{Headers, HttpMethod, RequestHead, ResponseHead};

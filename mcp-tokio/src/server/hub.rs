@@ -150,9 +150,8 @@ impl SharedHub {
             self.winding_down.notify_waiters();
         }
 
-        let hub = Arc::downgrade(self);
-        let tick = move || _ = hub.upgrade().map(|hub| hub.handle(HubEvent::tick()));
-        state.timer.set(state.hub.poll_timeout(), state.runtime.as_ref(), self.clock, tick);
+        let (deadline, runtime) = (state.hub.poll_timeout(), state.runtime.as_ref());
+        state.timer.set(deadline, runtime, self.clock, self, |hub| hub.handle(HubEvent::tick()));
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {

@@ -1,5 +1,7 @@
 //! Background work for the machines that are driven under a lock, and so have no task of their own.
 
+use std::sync::Arc;
+
 use mcp_proto::Instant;
 use tokio::runtime::Handle;
 use tokio::task::AbortHandle;
@@ -27,13 +29,14 @@ impl Drop for Task {
 pub(super) struct Timer(Option<(Instant, Task)>);
 
 impl Timer {
-    /// Runs `tick` at `deadline`, in place of whatever was set before.
-    pub(super) fn set(
+    /// Runs `tick` at `deadline` if `owner` still lives, in place of whatever was set before.
+    pub(super) fn set<T: Send + Sync + 'static>(
         &mut self,
         deadline: Option<Instant>,
         runtime: Option<&Handle>,
         clock: Clock,
-        tick: impl FnOnce() + Send + 'static,
+        owner: &Arc<T>,
+        tick: fn(Arc<T>),
     ) {
         // A task also ends with its runtime, which the server may outlive.
         let pending = self.0.as_ref().filter(|(_, task)| !task.0.is_finished());
@@ -41,9 +44,12 @@ impl Timer {
             return;
         }
         self.0 = deadline.zip(runtime).map(|(deadline, runtime)| {
+            let owner = Arc::downgrade(owner);
             let task = Task::spawn(runtime, async move {
                 tokio::time::sleep_until(clock.to_tokio(deadline)).await;
-                tick();
+                if let Some(owner) = owner.upgrade() {
+                    tick(owner);
+                }
             });
             (deadline, task)
         });

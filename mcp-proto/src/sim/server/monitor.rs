@@ -184,17 +184,14 @@ impl Monitor {
     }
 
     fn received(&mut self, frame: Result<Bytes, Malformed>) {
-        match frame {
-            Ok(frame) => {
-                // A batch may be refused whole, and then it cancels nothing.
-                let is_batch =
-                    matches!(Frame::decode(frame.clone(), usize::MAX), Ok(Frame::Batch(_)));
-                for message in messages::in_frame(frame, self.config.limits.max_depth) {
-                    if !(is_batch && matches!(message, Ok(Message::Notification(_)))) {
-                        self.requests.received(message);
-                    }
-                }
-            }
+        let max_depth = self.config.limits.max_depth;
+        match frame.and_then(|frame| Frame::decode(frame, max_depth)) {
+            Ok(Frame::Single(message)) => self.requests.received(Ok(message)),
+            // A batch may be refused whole, and then it cancels nothing.
+            Ok(Frame::Batch(members)) => (members.into_iter())
+                .map(|member| Message::decode(member.into_bytes(), max_depth))
+                .filter(|message| !matches!(message, Ok(Message::Notification(_))))
+                .for_each(|message| self.requests.received(message)),
             Err(malformed) => self.requests.received(Err(malformed)),
         }
     }

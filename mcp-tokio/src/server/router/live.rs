@@ -106,9 +106,7 @@ impl Live {
         }
         Ok(())
     }
-}
 
-impl Live {
     pub(in crate::server) fn call(&self, cx: Context) -> BoxFuture<Reply> {
         let table = self.router.load();
         // Cloning the `Arc` would make all cores write to one counter.

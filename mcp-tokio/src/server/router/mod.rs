@@ -179,6 +179,13 @@ impl Router {
         self.edit(|table| table.catalog.set_page_size(items))
     }
 
+    fn call(&self, cx: Context) -> BoxFuture<Reply> {
+        if self.0.middleware.is_empty() {
+            return self.0.dispatch(cx);
+        }
+        Next { router: self.clone(), passed: 0 }.boxed(cx)
+    }
+
     fn edit(mut self, edit: impl FnOnce(&mut Table)) -> Self {
         let table = Arc::make_mut(&mut self.0);
         edit(table);
@@ -231,15 +238,6 @@ impl Table {
         if let Err(mistake) = self.catalog.insert(definition, endpoint) {
             self.mistake.get_or_insert(mistake);
         }
-    }
-}
-
-impl Router {
-    fn call(&self, cx: Context) -> BoxFuture<Reply> {
-        if self.0.middleware.is_empty() {
-            return self.0.dispatch(cx);
-        }
-        Next { router: self.clone(), passed: 0 }.boxed(cx)
     }
 }
 

@@ -113,9 +113,8 @@ impl SharedTasks {
         while let Some(action) = state.machine.poll_action() {
             ended.extend(self.perform(state, action).and_then(|ticket| state.retire(ticket)));
         }
-        let tasks = Arc::downgrade(self);
-        let tick = move || _ = tasks.upgrade().map(|tasks| tasks.handle(TaskEvent::tick()));
-        state.timer.set(state.machine.poll_timeout(), state.runtime.as_ref(), self.clock, tick);
+        let (deadline, runtime) = (state.machine.poll_timeout(), state.runtime.as_ref());
+        state.timer.set(deadline, runtime, self.clock, self, |it| it.handle(TaskEvent::tick()));
         if state.machine.stats().running == 0 {
             self.idle.notify_waiters();
         }

@@ -4,13 +4,11 @@ use alloc::format;
 use alloc::string::String;
 use alloc::sync::Arc;
 
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use hmac_sha256::Hash;
-
 use super::format::VERSION;
 use super::marks::Slot;
 use crate::client::cache::entry::Scope;
 use crate::client::cache::key::Key;
+use crate::wire::digest;
 
 /// Where one scope's copy of a result lives in the store.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -61,8 +59,4 @@ impl Namespace {
         }
         Address { name: name.into(), scope, slot: Slot::of(key) }
     }
-}
-
-fn digest(text: &str) -> String {
-    BASE64_URL_SAFE_NO_PAD.encode(Hash::hash(text.as_bytes()))
 }
